@@ -1,0 +1,1 @@
+"""The eight attacker models: what each knows, and the exact search for everyone's smallest crowd."""

@@ -1,0 +1,133 @@
+"""One call of the Python API: checks the caller's frame, runs an attack and shapes the result."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from numbers import Integral, Real
+from time import monotonic
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from release_audit.attacks.engine.compiled import Ids, Mask
+from release_audit.attacks.engine.shards import Runner
+from release_audit.attacks.instances import list_instances
+from release_audit.attacks.knowledge import Knowledge
+from release_audit.attacks.visits import Visits, index_visits
+from release_audit.errors import InputError
+from release_audit.frames import UserFrame
+from release_audit.ingest.times import parse_times
+from release_audit.numbering import number_column
+from release_audit.places import Locations, checked_positions, describe_cells, index_cells, look_up
+from release_audit.precision import parse_precision, start_of_bucket
+
+_QUIET_SECONDS = 3
+
+
+def assess(arguments: dict[str, Any], know: Callable[[Visits], Knowledge]) -> Any:
+    """Run an attack, given all the arguments of its public function."""
+    k, locations = arguments.get("knowledge_length", 2), arguments["locations"]
+    _check_numbers(k, arguments["h3_resolution"], arguments.get("tolerance", 0))
+    if locations is not None and not isinstance(locations, Locations):
+        raise InputError("locations must be a Locations catalogue: pass Locations(frame).")
+    frame = UserFrame(arguments["traj"], "traj")
+    roles = ["uid", *(["lat", "lng"] if locations is None else ["location_id"]), "datetime"]
+    columns = frame.find({role: arguments[f"{role}_col"] for role in roles if f"{role}_col" in arguments})
+
+    uid = frame.complete_column(columns["uid"])
+    person, uid_rows = number_column(uid)
+    asked = _asked(arguments["targets"], uid, uid_rows)
+    precision = parse_precision(arguments["time_precision"]) if "time_precision" in arguments else None
+    time = _times(frame, columns["datetime"], precision) if "datetime" in columns else None
+    if locations is None:
+        positions = checked_positions(frame, columns["lat"], columns["lng"])
+        place, places = index_cells(positions, int(arguments["h3_resolution"]))
+    else:
+        place, places = _own_places(frame, columns["location_id"], locations), locations.table["place"]
+    moments = None if time is None else time.to_physical().to_numpy()
+    knowledge = know(index_visits(person, np.arange(len(uid_rows), dtype=np.uint32), place, len(places), moments))
+
+    with _progress_bar() as progress:
+        runner = Runner(progress=progress)
+        if not arguments["force_instances"]:
+            risk = 1 / knowledge.smallest_crowds(int(k), runner, asked)[asked]
+            return frame.result(columns["uid"], uid_rows[asked], pl.DataFrame({"risk": risk}))
+        elements = list_instances(knowledge, int(k), asked, runner)
+    table = describe_cells(places).drop("place") if locations is None else locations.table
+    items = table.rename({"place": "location_id"}, strict=False)[knowledge.place]
+    if knowledge.detail:
+        detail = pl.Series(*knowledge.detail)
+        items = items.with_columns(detail if time is None else detail.cast(time.dtype))
+    listed = elements.select("instance", "instance_elem").hstack(items[elements["item"]])
+    listed = listed.with_columns(prob=1 / elements["crowd"])
+    return frame.result(columns["uid"], uid_rows[elements["profile"].to_numpy()], listed)
+
+
+def _check_numbers(k: Any, h3_resolution: Any, tolerance: Any) -> None:
+    if not isinstance(k, Integral) or isinstance(k, bool) or int(k) < 1:
+        raise InputError("knowledge_length must be a whole number, 1 or more.")
+    if not isinstance(h3_resolution, Integral) or not 0 <= int(h3_resolution) <= 15:
+        raise InputError("h3_resolution must be a whole number from 0 to 15.")
+    if not isinstance(tolerance, Real) or isinstance(tolerance, bool) or not 0 <= float(tolerance) <= 1:
+        raise InputError("tolerance must be a number from 0 to 1.")
+
+
+def _asked(targets: Any, uid: pl.Series, uid_rows: Ids) -> Mask:
+    if targets is None:
+        return np.ones(len(uid_rows), np.bool_)
+    try:
+        if isinstance(targets, str | bytes) or hasattr(targets, "columns"):
+            raise TypeError
+        wanted = pl.Series([target.as_py() if hasattr(target, "as_py") else target for target in targets])
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("targets must be a list, array or series of ids, all of one type.") from None
+    if wanted.is_empty():
+        raise InputError("targets is empty. Pass None to assess everyone.")
+    found = look_up(wanted, uid.gather(uid_rows))
+    if found.null_count():
+        raise InputError(f"{found.null_count():,} of the targets are not in column {uid.name!r}, of type {uid.dtype}.")
+    asked = np.zeros(len(uid_rows), np.bool_)
+    asked[found.to_numpy()] = True
+    return asked
+
+
+def _times(frame: UserFrame, name: str, precision: str | None) -> pl.Series:
+    """Times at the given precision or, without one, anything that puts the visits in order."""
+    times = frame.complete_column(name)
+    if precision is None and times.dtype.is_numeric():
+        return times.rank("dense")
+    if times.dtype != pl.Datetime:
+        times = parse_times(times, "UTC")
+        if times.null_count():
+            raise InputError(f"Column {name!r} cannot be read as times in {times.null_count():,} rows.")
+    return times if precision is None else start_of_bucket(times, precision)
+
+
+def _own_places(frame: UserFrame, name: str, locations: Locations) -> Ids:
+    rows = locations.look_up(frame.complete_column(name))
+    if rows.null_count():
+        raise InputError(
+            f"Column {name!r} has ids outside the catalogue in {rows.null_count():,} rows. "
+            f"The catalogue's ids are of type {locations.table['place'].dtype}."
+        )
+    return rows.to_numpy(writable=True)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[float], None]]:
+    """A bar on a terminal's standard error, once an attack has taken a few seconds."""
+    started, bars = monotonic(), []
+    with ExitStack() as stack:
+
+        def show(share: float) -> None:
+            if not bars and monotonic() - started > _QUIET_SECONDS:
+                from rich.console import Console
+                from rich.progress import Progress
+
+                console = Console(stderr=True)
+                bar = stack.enter_context(Progress(console=console, transient=True, disable=not console.is_interactive))
+                bars.append((bar, bar.add_task("Attacking", total=1)))
+            for bar, task in bars:
+                bar.update(task, completed=share)
+
+        yield show

@@ -1,0 +1,57 @@
+"""How kernels are compiled, and the array types that they share.
+
+Kernels are serial and release the GIL; `shards` spreads them over threads. Numba's own
+`parallel=True` is avoided because it dies under fork or under threads, by threading layer.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+# Indexes are unsigned, which spares every array access the test for a negative index.
+Ids = NDArray[np.uint32]
+Keys = NDArray[np.int64]
+Words = NDArray[np.uint64]
+Mask = NDArray[np.bool_]
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls."""
+    return cast(F, numba.njit(nogil=True, cache=True)(function))
+
+
+def step(function: F) -> F:
+    """Compile a kernel's helper. It may not allocate, and so pays for no reference counting."""
+    return cast(F, numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
+
+
+def inline(function: F) -> F:
+    """Compile a helper into each of its callers, where a call would cost more than its work."""
+    return cast(F, numba.njit(inline="always")(function))
+
+
+def _lower_prefetch(_typing_context: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        address = builder.gep(data, [context.cast(builder, args[1], index, numba.intp)])
+        flags = [context.get_constant(numba.int32, flag) for flag in (0, 3, 1)]  # read, keep close, data
+        call = ir.FunctionType(ir.VoidType(), [address.type, *(flag.type for flag in flags)])
+        builder.call(get_or_insert_function(builder.module, call, "llvm.prefetch.p0"), [address, *flags])
+
+    return numba.void(array, index), emit
+
+
+def _lower_popcount(_typing_context: Any, _word: Any) -> Any:
+    return numba.int64(numba.uint64), lambda _context, builder, _signature, args: builder.ctpop(args[0])
+
+
+popcount: Callable[[np.uint64], int] = intrinsic(_lower_popcount)
+prefetch: Callable[[NDArray[Any], int], None] = intrinsic(_lower_prefetch)

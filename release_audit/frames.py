@@ -1,0 +1,52 @@
+"""Takes any eager dataframe in, and gives the same kind back."""
+
+from typing import Any
+
+import narwhals as nw
+import polars as pl
+
+from release_audit.errors import InputError
+from release_audit.ingest.columns import find_columns
+
+
+class UserFrame:
+    """A caller's Polars, pandas or PyArrow frame."""
+
+    def __init__(self, native: Any, argument: str) -> None:
+        frame = nw.from_native(native, eager_only=True, pass_through=True)
+        if not isinstance(frame, nw.DataFrame):
+            raise InputError(
+                f"{argument} must be an eager Polars, pandas or PyArrow frame, not {type(native).__name__}."
+            )
+        if frame.is_empty():
+            raise InputError(f"{argument} has no rows.")
+        self._frame = frame
+        self.names = [name for name in frame.columns if isinstance(name, str)]
+
+    def find(self, wanted: dict[str, str | None]) -> dict[str, str]:
+        return find_columns(self.names, wanted)
+
+    def column(self, name: str) -> pl.Series:
+        """One column, with NaN as null and categories as their values."""
+        try:
+            column = self._frame.get_column(name).to_polars()
+        except (ValueError, TypeError, OverflowError):
+            raise InputError(f"Column {name!r} mixes types, or has one that Arrow lacks. Convert it to text.") from None
+        if column.dtype.is_float():
+            return column.fill_nan(None)
+        return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
+
+    def complete_column(self, name: str) -> pl.Series:
+        column = self.column(name)
+        if column.null_count():
+            raise InputError(f"Column {name!r} is empty in {column.null_count():,} rows. Fill or drop them.")
+        return column
+
+    def result(self, uid_col: str, rows: Any, others: pl.DataFrame) -> Any:
+        """A frame of the caller's kind: `uid` from these rows, in its own type, and then the other columns."""
+        uid = self._frame.get_column(uid_col)[rows].alias("uid")
+        frame = nw.maybe_reset_index(uid.to_frame())
+        if frame.implementation.is_polars():
+            return frame.to_native().hstack(others)
+        converted = nw.from_arrow(others.to_arrow(compat_level=pl.CompatLevel.oldest()), backend=frame.implementation)
+        return nw.concat([frame, converted], how="horizontal").to_native()

@@ -1,0 +1,62 @@
+"""Finds columns by their names."""
+
+import re
+from collections.abc import Sequence
+
+from release_audit.errors import InputError
+
+_PEOPLE = "user person device subscriber customer rider passenger participant individual vehicle agent card"
+
+# For each role: what to call it, its usual names, and names that count only when no usual one is there.
+# A bare "id" is neither: it is often a row number, and rows taken for people would inflate every crowd.
+_ROLES = {
+    "uid": (
+        "person",
+        {"uid", "user", "person", "device", "pseudonym", "imsi", "msisdn"} | {f"{who}id" for who in _PEOPLE.split()},
+        set(),
+    ),
+    "datetime": (
+        "time",
+        {"datetime", "timestamp", "time", "ts", "eventtime", "checkintime", "recordedat", "trackedat", "epoch"},
+        {"date", "day", "createdat", "startedat", "starttime", "unixtime"},
+    ),
+    "lat": ("latitude", {"lat", "latitude"}, {"y", "centerlat"}),
+    "lng": ("longitude", {"lng", "lon", "long", "longitude"}, {"x", "centerlng"}),
+    "location_id": ("place id", {"locationid", "placeid"}, {"id", "place", "stopid", "towerid", "cellid", "venue"}),
+}
+_UNITS = {"utc", "local", "deg", "degrees", "wgs84", "gps", "ms", "s"}
+
+
+def _squash(name: str) -> str:
+    words = re.findall(r"[^\W_]+", re.sub(r"\(.*\)|\[.*\]", "", name).lower())
+    return "".join(word for word in words if word not in _UNITS)
+
+
+def plausible_columns(names: Sequence[str], role: str, given: str | None = None) -> list[str]:
+    """The names that could be the role's column."""
+    if given is not None:
+        return [name for name in names if name == given] or [
+            name for name in names if name.strip().lower() == given.strip().lower()
+        ]
+    _, usual, possible = _ROLES[role]
+    return [name for name in names if _squash(name) in usual] or [name for name in names if _squash(name) in possible]
+
+
+def find_columns(names: Sequence[str], wanted: dict[str, str | None], where: str = "") -> dict[str, str]:
+    """The one column for each wanted role, given by name or found. `where` says where a name can be given."""
+    found, problems = {}, []
+    for role, given in wanted.items():
+        matches, label = plausible_columns(names, role, given), _ROLES[role][0]
+        if len(matches) == 1:
+            found[role] = matches[0]
+        elif matches:
+            problems.append(f"The {label} could be in {' or '.join(map(repr, matches))}: set {role}_col{where}.")
+        elif given is None:
+            problems.append(f"No column is named like a {label}: set {role}_col{where}.")
+        else:
+            problems.append(f"There is no column {given!r} for the {label}: correct {role}_col{where}.")
+    if len(set(found.values())) < len(found):
+        problems.append(f"One column cannot serve twice: check {', '.join(f'{role}_col' for role in found)}{where}.")
+    if problems:
+        raise InputError(f"{' '.join(problems)} The columns are {', '.join(map(repr, names))}.")
+    return found

@@ -1,0 +1,103 @@
+"""Reads times, however they are written. A time that cannot be read becomes null; nothing is guessed."""
+
+from itertools import product
+
+import polars as pl
+
+from release_audit.errors import InputError
+
+_SAMPLE = 200
+_YEARS = (1900, 2200)
+_EPOCH_SECONDS = (631_152_000, 4_102_444_800)  # 1990 to 2100, so that a number's size shows its unit
+_COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?$"
+_ASK = 'Set datetime_format under [input] in the policy, such as "%d/%m/%Y %H:%M".'
+
+_DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%B %d, %Y", "%B %d %Y"]
+_CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"]
+_ZONES = ["", "%#z", " UTC", " GMT"]
+_WHOLE = ["%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y", "%a, %d %b %Y %H:%M:%S %z", "%Y%m%dT%H%M%S%#z"]
+
+
+def parse_times(values: pl.Series, timezone: str, datetime_format: str | None = None) -> pl.Series:
+    """The values as times in the zone. Those without an offset are taken to be local to it."""
+    if values.dtype in (pl.Datetime, pl.Date):
+        return _localise(values, timezone)
+    text = values.cast(pl.String).str.strip_chars()
+    if datetime_format is not None:
+        return _read(text, datetime_format, timezone)
+    sample = _sample(text.drop_nulls())
+    if 2 * sample.str.contains(r"^\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s*([AaPp][Mm])?$").sum() > len(sample):
+        raise InputError(f"Column {values.name!r} has times with no date. It needs both, in one column.")
+    if 2 * sample.str.contains(_COMPACT).sum() > len(sample) * 1.9:
+        return _read(text.str.pad_end(14, "0"), "%Y%m%d%H%M%S", timezone)
+    if 2 * sample.str.contains(r"^\d+([.,]\d+)?$").sum() > len(sample):
+        return _from_epoch(text, timezone)
+    return _read_any(text, timezone)
+
+
+def _sample(text: pl.Series) -> pl.Series:
+    return text.gather_every(len(text) // _SAMPLE + 1)
+
+
+def _localise(times: pl.Series, timezone: str) -> pl.Series:
+    """In the repeated hour of a clock change, take the first; in the skipped hour, the offset before it."""
+    zone = getattr(times.dtype, "time_zone", None)
+    times = times.cast(pl.Datetime("us", zone))
+    if zone:
+        return times.dt.convert_time_zone(timezone)
+    local = times.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
+    if local.null_count() > times.null_count():
+        before = times.dt.offset_by("-24h").dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
+        local = local.zip_with(local.is_not_null(), before.dt.offset_by("24h"))
+    return local
+
+
+def _read(text: pl.Series, form: str, timezone: str) -> pl.Series:
+    try:
+        times = text.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    except pl.exceptions.PolarsError:
+        raise InputError(f"{form!r} is not a usable time format. {_ASK}") from None
+    # "%Y" also reads a two-digit year, as one in the first century.
+    times = times.set(~times.dt.year().is_between(*_YEARS).fill_null(True), None)
+    if form.endswith((" UTC", " GMT", "Z")) or "%s" in form:
+        times = times.dt.replace_time_zone("UTC")
+    return _localise(times, timezone)
+
+
+def _from_epoch(text: pl.Series, timezone: str) -> pl.Series:
+    number = pl.first().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    microseconds = pl.coalesce(
+        pl.when((number / unit).is_between(*_EPOCH_SECONDS)).then(number * (1e6 / unit)) for unit in (1, 1e3, 1e6, 1e9)
+    )
+    times = text.to_frame().lazy().select(microseconds.round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")))
+    return times.collect().to_series().dt.convert_time_zone(timezone)
+
+
+def _read_any(text: pl.Series, timezone: str) -> pl.Series:
+    """Try the usual formats on a sample, read what the best one fits, and repeat on what is left."""
+    times = pl.repeat(None, len(text), dtype=pl.Datetime("us", timezone), eager=True)
+    dates, order_known = list(_DATES), False
+    while len(sample := _sample(left := text.filter(times.is_null()).drop_nulls().replace("", None).drop_nulls())):
+        if not order_known and sample.str.contains(r"^\d{1,2}[./-] ?\d{1,2}[./-] ?\d\d").any():
+            dates, order_known = _day_month_forms(left) + dates, True
+        forms = [f"{d}{gap}{clock}{zone}" for d, gap, clock, zone in product(dates, (" ", "T", ", "), _CLOCKS, _ZONES)]
+        forms += dates + _WHOLE
+        years = [pl.first().str.to_datetime(form, strict=False).dt.year().alias(form) for form in forms]
+        fits = sample.to_frame().select(year.is_between(*_YEARS).sum() for year in years).row(0)
+        if not max(fits):
+            break
+        times = times.zip_with(times.is_not_null(), _read(text, forms[fits.index(max(fits))], timezone))
+    return times
+
+
+def _day_month_forms(text: pl.Series) -> list[str]:
+    """Formats for dates such as 13/01/2019, in the order of day and month that the whole column shows."""
+    parts = text.str.extract_groups(r"^(\d{1,2})[./-] ?(\d{1,2})[./-] ?\d\d").struct.unnest().cast(pl.Int8)
+    first, second = parts.get_columns()
+    day_first = (first.is_between(13, 31) & (second <= 12)).any()
+    month_first = (second.is_between(13, 31) & (first <= 12)).any()
+    if day_first == month_first:
+        problem = "mixes day/month with month/day" if day_first else "could be day/month or month/day"
+        raise InputError(f"Column {text.name!r} {problem}. {_ASK}")
+    order = ("%d", "%m") if day_first else ("%m", "%d")
+    return [gap.join((*order, year)) for gap in ("/", ".", "-", ". ") for year in ("%Y", "%y")]

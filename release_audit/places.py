@@ -1,0 +1,114 @@
+"""Places: H3 cells, or the user's own stops and towers."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+import polars_h3
+
+from release_audit.attacks.engine.arrays import number, rank
+from release_audit.attacks.engine.compiled import Ids
+from release_audit.errors import InputError
+from release_audit.frames import UserFrame
+from release_audit.ingest.columns import plausible_columns
+
+_SAMPLE = 2_048
+
+
+def in_range(lat: pl.Expr, lng: pl.Expr) -> pl.Expr:
+    """H3 would wrap latitude 95 to a valid cell, so every position passes this first."""
+    return (lat.is_between(-90, 90) & lng.is_between(-180, 180)).fill_null(False)
+
+
+def checked_positions(frame: UserFrame, lat_col: str, lng_col: str) -> pl.DataFrame:
+    """The `lat` and `lng` of a caller's frame; an error if any is missing or out of range."""
+    positions = pl.DataFrame({"lat": frame.column(lat_col), "lng": frame.column(lng_col)}).cast(
+        pl.Float64, strict=False
+    )
+    if bad := positions.select((~in_range(pl.col("lat"), pl.col("lng"))).sum()).item():
+        raise InputError(
+            f"Columns {lat_col!r} and {lng_col!r} are empty or out of range in {bad:,} rows. "
+            "They must be degrees: latitude from -90 to 90, longitude from -180 to 180."
+        )
+    return positions
+
+
+def index_cells(positions: pl.DataFrame, h3_resolution: int) -> tuple[Ids, pl.Series]:
+    """Number the H3 cells of valid positions in ascending order. Returns each row's code and each code's cell.
+
+    Cells always come from positions: a finer cell's parent is another cell for about 6% of points.
+    """
+    cell = polars_h3.latlng_to_cell("lat", "lng", h3_resolution, return_dtype=pl.Int64)
+    repeated = _repeated_positions(positions)
+    if repeated is not None:
+        positions = positions.select("lat", "lng")[repeated[1]]
+    codes, cells = rank(positions.lazy().select(cell).collect().to_series().to_numpy())
+    return codes if repeated is None else codes.take(repeated[0]), pl.Series("place", cells)
+
+
+def _repeated_positions(positions: pl.DataFrame) -> tuple[Ids, Ids] | None:
+    """Where positions repeat, as venues and towers do: each row's position, and a row for each position."""
+    sample = positions["lat"].gather_every(len(positions) // _SAMPLE + 1)
+    if sample.n_unique() > 0.95 * len(sample):
+        return None
+    lat, lng = (positions[name].to_numpy().view(np.int64) for name in ("lat", "lng"))
+    codes, distinct = number(lat * 1_000_003 + lng)
+    rows = np.empty(len(distinct), np.uint32)
+    rows[codes] = np.arange(len(codes), dtype=np.uint32)
+    # Equal keys and equal latitudes imply equal longitudes.
+    return (codes, rows) if np.array_equal(lat.take(rows).take(codes), lat) else None
+
+
+def describe_cells(cells: pl.Series) -> pl.DataFrame:
+    """Each cell's index as text, and its centre."""
+    return (
+        cells.cast(pl.UInt64)
+        .to_frame("cell")
+        .select(
+            place=polars_h3.int_to_str("cell"), lat=polars_h3.cell_to_lat("cell"), lng=polars_h3.cell_to_lng("cell")
+        )
+    )
+
+
+class Locations:
+    """A catalogue of your own places, such as stops or towers, to use in place of H3 cells.
+
+    `places` is an eager dataframe with one row for each place: an id of any type and, optionally,
+    a latitude and a longitude. Columns are found by name when not given.
+    """
+
+    def __init__(
+        self, places: Any, *, location_id_col: str | None = None, lat_col: str | None = None, lng_col: str | None = None
+    ) -> None:
+        frame = UserFrame(places, "The catalogue of places")
+        wanted = {"location_id": location_id_col}
+        if lat_col or lng_col or any(plausible_columns(frame.names, role) for role in ("lat", "lng")):
+            wanted |= {"lat": lat_col, "lng": lng_col}
+        columns = frame.find(wanted)
+        table = frame.complete_column(columns["location_id"]).to_frame("place")
+        if repeats := len(table) - table["place"].n_unique():
+            raise InputError(f"The catalogue of places repeats {repeats:,} ids. Give each place one row.")
+        if "lat" in columns:
+            table = table.hstack(checked_positions(frame, columns["lat"], columns["lng"]))
+        else:
+            table = table.with_columns(lat=pl.lit(None, pl.Float64), lng=pl.lit(None, pl.Float64))
+        self.table = table.sort("place")
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def look_up(self, ids: pl.Series) -> pl.Series:
+        """Each id's row in `table`, or null."""
+        return look_up(ids, self.table["place"])
+
+
+def look_up(values: pl.Series, among: pl.Series) -> pl.Series:
+    """Each value's position among distinct values, or null. The number 7 is not the text "7"."""
+    if values.dtype.is_numeric() and among.dtype.is_numeric():
+        cast = values.cast(among.dtype, strict=False)
+        values = cast.set((cast.cast(values.dtype, strict=False) != values).fill_null(True), None)
+    elif values.dtype != among.dtype:
+        return pl.repeat(None, len(values), dtype=pl.UInt32, eager=True)
+    return values.to_frame("id").join(among.to_frame("id").with_row_index(), "id", "left", maintain_order="left")[
+        "index"
+    ]

@@ -1,0 +1,24 @@
+"""Time precisions and the buckets that they make."""
+
+import re
+
+import polars as pl
+
+from release_audit.errors import InputError
+
+_NAMED = {"second": "1s", "minute": "1m", "hour": "1h", "day": "1d", "week": "1w", "month": "1mo", "year": "1y"}
+_SPELLED = re.compile(r"[1-9]\d{0,3}(s|m|h|d|w|mo|y)")
+
+
+def parse_precision(precision: str) -> str:
+    """The Polars duration for a precision such as "Hour" or "15m"."""
+    text = str(precision).strip()
+    # Only names ignore case: "1M" is a month to some people and a minute to others.
+    if text.lower() in _NAMED or _SPELLED.fullmatch(text):
+        return _NAMED.get(text.lower(), text)
+    raise InputError(f'time_precision must be one of {", ".join(_NAMED)}, or such as "15m", "6h" or "2d".')
+
+
+def start_of_bucket(times: pl.Series, precision: str) -> pl.Series:
+    """The start of each time's bucket, by the clock of the times' own zone. Weeks start on Monday."""
+    return times.dt.truncate(parse_precision(precision))
