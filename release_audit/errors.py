@@ -1,5 +1,8 @@
 """The errors that release-audit raises. No message holds a person's id, position or time."""
 
+import traceback
+from pathlib import Path
+
 
 class AuditError(Exception):
     """The base of every error in this package."""
@@ -26,4 +29,12 @@ class WorkLimitError(UnfinishedError):
 
 
 class GateError(AuditError):
-    """A step refused to build on work that is missing, stale or altered."""
+    """A step refused to go on: the verdict does not pass, or earlier work is missing, stale or altered."""
+
+
+def describe_crash(error: BaseException) -> str:
+    """Where an unforeseen error arose. Its own message is left out, since libraries quote data in theirs."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"Crashed: {error.strerror}{f' ({error.filename})' if error.filename else ''}."
+    frames = [f"{Path(frame.filename).name}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
+    return f"Crashed with {type(error).__name__} in {' > '.join(frames[-8:])}."

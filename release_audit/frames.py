@@ -6,7 +6,6 @@ import narwhals as nw
 import polars as pl
 
 from release_audit.errors import InputError
-from release_audit.ingest.columns import find_columns
 
 
 class UserFrame:
@@ -22,9 +21,6 @@ class UserFrame:
             raise InputError(f"{argument} has no rows.")
         self._frame = frame
         self.names = [name for name in frame.columns if isinstance(name, str)]
-
-    def find(self, wanted: dict[str, str | None]) -> dict[str, str]:
-        return find_columns(self.names, wanted)
 
     def column(self, name: str) -> pl.Series:
         """One column, with NaN as null and categories as their values."""

@@ -10,7 +10,7 @@ from release_audit.attacks.engine.arrays import number, rank
 from release_audit.attacks.engine.compiled import Ids
 from release_audit.errors import InputError
 from release_audit.frames import UserFrame
-from release_audit.ingest.columns import plausible_columns
+from release_audit.ingest.columns import Wanted
 
 _SAMPLE = 2_048
 
@@ -81,10 +81,8 @@ class Locations:
         self, places: Any, *, location_id_col: str | None = None, lat_col: str | None = None, lng_col: str | None = None
     ) -> None:
         frame = UserFrame(places, "The catalogue of places")
-        wanted = {"location_id": location_id_col}
-        if lat_col or lng_col or any(plausible_columns(frame.names, role) for role in ("lat", "lng")):
-            wanted |= {"lat": lat_col, "lng": lng_col}
-        columns = frame.find(wanted)
+        given = {"location_id": location_id_col} | ({"lat": lat_col, "lng": lng_col} if lat_col or lng_col else {})
+        columns = Wanted(given, optional=("lat", "lng")).find(frame.names)
         table = frame.complete_column(columns["location_id"]).to_frame("place")
         if repeats := len(table) - table["place"].n_unique():
             raise InputError(f"The catalogue of places repeats {repeats:,} ids. Give each place one row.")

@@ -1,10 +1,12 @@
 """Time precisions and the buckets that they make."""
 
 import re
-
-import polars as pl
+from typing import TYPE_CHECKING
 
 from release_audit.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _NAMED = {"second": "1s", "minute": "1m", "hour": "1h", "day": "1d", "week": "1w", "month": "1mo", "year": "1y"}
 _SPELLED = re.compile(r"[1-9]\d{0,3}(s|m|h|d|w|mo|y)")
@@ -19,6 +21,6 @@ def parse_precision(precision: str) -> str:
     raise InputError(f'time_precision must be one of {", ".join(_NAMED)}, or such as "15m", "6h" or "2d".')
 
 
-def start_of_bucket(times: pl.Series, precision: str) -> pl.Series:
+def start_of_bucket(times: "pl.Series", precision: str) -> "pl.Series":
     """The start of each time's bucket, by the clock of the times' own zone. Weeks start on Monday."""
     return times.dt.truncate(parse_precision(precision))

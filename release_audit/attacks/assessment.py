@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from release_audit.attacks.engine.arrays import rank
 from release_audit.attacks.engine.compiled import Ids, Mask
 from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.instances import list_instances
@@ -16,6 +17,7 @@ from release_audit.attacks.knowledge import Knowledge
 from release_audit.attacks.visits import Visits, index_visits
 from release_audit.errors import InputError
 from release_audit.frames import UserFrame
+from release_audit.ingest.columns import Wanted
 from release_audit.ingest.times import parse_times
 from release_audit.numbering import number_column
 from release_audit.places import Locations, checked_positions, describe_cells, index_cells, look_up
@@ -32,7 +34,8 @@ def assess(arguments: dict[str, Any], know: Callable[[Visits], Knowledge]) -> An
         raise InputError("locations must be a Locations catalogue: pass Locations(frame).")
     frame = UserFrame(arguments["traj"], "traj")
     roles = ["uid", *(["lat", "lng"] if locations is None else ["location_id"]), "datetime"]
-    columns = frame.find({role: arguments[f"{role}_col"] for role in roles if f"{role}_col" in arguments})
+    given = {role: arguments[f"{role}_col"] for role in roles if f"{role}_col" in arguments}
+    columns = Wanted(given).find(frame.names)
 
     uid = frame.complete_column(columns["uid"])
     person, uid_rows = number_column(uid)
@@ -44,7 +47,7 @@ def assess(arguments: dict[str, Any], know: Callable[[Visits], Knowledge]) -> An
         place, places = index_cells(positions, int(arguments["h3_resolution"]))
     else:
         place, places = _own_places(frame, columns["location_id"], locations), locations.table["place"]
-    moments = None if time is None else time.to_physical().to_numpy()
+    moments = None if time is None else rank(time.to_physical().to_numpy())
     knowledge = know(index_visits(person, np.arange(len(uid_rows), dtype=np.uint32), place, len(places), moments))
 
     with _progress_bar() as progress:
@@ -116,7 +119,8 @@ def _own_places(frame: UserFrame, name: str, locations: Locations) -> Ids:
 @contextmanager
 def _progress_bar() -> Iterator[Callable[[float], None]]:
     """A bar on a terminal's standard error, once an attack has taken a few seconds."""
-    started, bars = monotonic(), []
+    started = monotonic()
+    bars: list[tuple[Any, Any]] = []
     with ExitStack() as stack:
 
         def show(share: float) -> None:

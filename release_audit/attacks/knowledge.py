@@ -57,8 +57,6 @@ def location_sequence(visits: Visits, consecutive: bool) -> Knowledge:
 
 
 def location_time(visits: Visits) -> Knowledge:
-    if visits.time is None or visits.times is None:
-        raise TypeError("These visits were indexed without times.")
     item, keys = rank(pair(visits.time, visits.places.item))
     facts = visits.places.with_items(item, len(keys))
     return Knowledge(facts, smallest_multiset_crowds, keys.astype(np.uint32), ("datetime", visits.times[keys >> 32]))

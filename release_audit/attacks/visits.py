@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from release_audit.attacks.engine.arrays import group, pair, rank
-from release_audit.attacks.engine.compiled import Ids, Keys
+from release_audit.attacks.engine.arrays import group, offsets, pair, rank
+from release_audit.attacks.engine.compiled import Ids, Keys, Mask
 from release_audit.attacks.engine.profiles import Profiles
 from release_audit.errors import InputError
 
@@ -16,24 +16,44 @@ MOST_VISITS = 50_000_000
 class Visits:
     """Each pseudonym's visits, in order of time and then of place.
 
-    Places and times are numbered in ascending order. Without times, the visits are in any order.
+    Places and times are numbered in ascending order. Visits indexed without times have an empty
+    `time`, and are in any order.
     """
 
     places: Profiles
-    time: Ids | None
-    times: Keys | None
+    time: Ids
+    times: Keys
+
+    def keep(self, kept: Mask) -> tuple["Visits", Keys]:
+        """Only some of the visits, at least one, and the profiles that remain."""
+        sizes = np.add.reduceat(kept, self.places.start[:-1], dtype=np.uint32)
+        remaining = np.flatnonzero(sizes)
+        person = self.places.person[remaining]
+        places = Profiles(
+            offsets(sizes[remaining]),
+            self.places.item[kept],
+            offsets(person[1:] != person[:-1]),
+            self.places.item_count,
+        )
+        return Visits(places, self.time[kept], self.times), remaining
+
+    def distinct(self) -> "Visits":
+        """Without repeats of a place and time under one pseudonym."""
+        place, new = self.places.item, np.ones(len(self.time), np.bool_)
+        new[1:] = (place[1:] != place[:-1]) | (self.time[1:] != self.time[:-1])
+        new[self.places.start[:-1]] = True
+        return self.keep(new)[0]
 
 
-def index_visits(profile: Ids, person: Ids, place: Ids, place_count: int, time: Keys | None = None) -> Visits:
-    """Index rows in any order. `person` has one entry for each profile, and ascends."""
+def index_visits(profile: Ids, person: Ids, place: Ids, place_count: int, time: tuple[Ids, Keys] | None) -> Visits:
+    """Index rows in any order. `person` has an entry for each profile and ascends; `time` is as `rank` gives it."""
     start, order = group(profile, np.arange(len(profile), dtype=np.uint32), len(person))
     places = Profiles(start, place.take(order), person, place_count)
     if places.sizes.max() > MOST_VISITS:
         raise InputError(f"One person has more than the limit of {MOST_VISITS:,} visits. Check the person column.")
     if time is None:
-        return Visits(places, None, None)
-    moment, times = rank(time)
-    moment = moment.take(order)
+        return Visits(places, np.empty(0, np.uint32), np.empty(0, np.int64))
+    moment = time[0].take(order)
     keys = pair(moment, places.item)
     falls = keys[1:] < keys[:-1]
     falls[start[1:-1] - 1] = False
@@ -41,4 +61,4 @@ def index_visits(profile: Ids, person: Ids, place: Ids, place_count: int, time: 
         codes, distinct = rank(keys)
         keys = distinct.take(places.with_items(codes, len(distinct)).sorted().item)
         places, moment = places.with_items(keys.astype(np.uint32), place_count), (keys >> 32).astype(np.uint32)
-    return Visits(places, moment, times)
+    return Visits(places, moment, time[1])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from release_audit.errors import InputError
 
@@ -42,21 +43,31 @@ def plausible_columns(names: Sequence[str], role: str, given: str | None = None)
     return [name for name in names if _squash(name) in usual] or [name for name in names if _squash(name) in possible]
 
 
-def find_columns(names: Sequence[str], wanted: dict[str, str | None], where: str = "") -> dict[str, str]:
-    """The one column for each wanted role, given by name or found. `where` says where a name can be given."""
-    found, problems = {}, []
-    for role, given in wanted.items():
-        matches, label = plausible_columns(names, role, given), _ROLES[role][0]
-        if len(matches) == 1:
-            found[role] = matches[0]
-        elif matches:
-            problems.append(f"The {label} could be in {' or '.join(map(repr, matches))}: set {role}_col{where}.")
-        elif given is None:
-            problems.append(f"No column is named like a {label}: set {role}_col{where}.")
-        else:
-            problems.append(f"There is no column {given!r} for the {label}: correct {role}_col{where}.")
-    if len(set(found.values())) < len(found):
-        problems.append(f"One column cannot serve twice: check {', '.join(f'{role}_col' for role in found)}{where}.")
-    if problems:
-        raise InputError(f"{' '.join(problems)} The columns are {', '.join(map(repr, names))}.")
-    return found
+@dataclass(frozen=True)
+class Wanted:
+    """The roles to find columns for, each with the name that the user gave or None."""
+
+    given: dict[str, str | None]
+    where: str = ""  # where a name can be given
+    optional: tuple[str, ...] = ()  # more roles, wanted together if any of them seems to be there
+
+    def find(self, names: Sequence[str]) -> dict[str, str]:
+        """The one column for each role."""
+        roles, found, problems = dict(self.given), {}, []
+        if any(plausible_columns(names, role) for role in self.optional):
+            roles = dict.fromkeys(self.optional) | roles
+        for role, given in roles.items():
+            matches, label, key = plausible_columns(names, role, given), _ROLES[role][0], f"{role}_col{self.where}"
+            if len(matches) == 1:
+                found[role] = matches[0]
+            elif matches:
+                problems.append(f"The {label} could be in {' or '.join(map(repr, matches))}: set {key}.")
+            elif given is None:
+                problems.append(f"No column is named like a {label}: set {key}.")
+            else:
+                problems.append(f"There is no column {given!r} for the {label}: correct {key}.")
+        if len(set(found.values())) < len(found):
+            problems.append(f"One column cannot serve twice: check {', '.join(f'{role}_col' for role in found)}.")
+        if problems:
+            raise InputError("\n".join([*problems, f"The columns are {', '.join(map(repr, names))}."]))
+        return found

@@ -8,6 +8,7 @@ from release_audit.errors import InputError
 
 _SAMPLE = 200
 _YEARS = (1900, 2200)
+_YEAR_US = 31_556_952_000_000
 _EPOCH_SECONDS = (631_152_000, 4_102_444_800)  # 1990 to 2100, so that a number's size shows its unit
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?$"
 _ASK = 'Set datetime_format under [input] in the policy, such as "%d/%m/%Y %H:%M".'
@@ -27,7 +28,7 @@ def parse_times(values: pl.Series, timezone: str, datetime_format: str | None = 
         return _read(text, datetime_format, timezone)
     sample = _sample(text.drop_nulls())
     if 2 * sample.str.contains(r"^\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s*([AaPp][Mm])?$").sum() > len(sample):
-        raise InputError(f"Column {values.name!r} has times with no date. It needs both, in one column.")
+        raise InputError("The time column has times with no date. It needs both, in one column.")
     if 2 * sample.str.contains(_COMPACT).sum() > len(sample) * 1.9:
         return _read(text.str.pad_end(14, "0"), "%Y%m%d%H%M%S", timezone)
     if 2 * sample.str.contains(r"^\d+([.,]\d+)?$").sum() > len(sample):
@@ -43,6 +44,9 @@ def _localise(times: pl.Series, timezone: str) -> pl.Series:
     """In the repeated hour of a clock change, take the first; in the skipped hour, the offset before it."""
     zone = getattr(times.dtype, "time_zone", None)
     times = times.cast(pl.Datetime("us", zone))
+    # "%Y" also reads a two-digit year, as one in the first century.
+    plausible = times.to_physical().is_between((_YEARS[0] - 1970) * _YEAR_US, (_YEARS[1] - 1970) * _YEAR_US)
+    times = times if plausible.all() else times.set(~plausible.fill_null(True), None)
     if zone:
         return times.dt.convert_time_zone(timezone)
     local = times.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
@@ -57,8 +61,6 @@ def _read(text: pl.Series, form: str, timezone: str) -> pl.Series:
         times = text.str.to_datetime(form, time_unit="us", strict=False, cache=False)
     except pl.exceptions.PolarsError:
         raise InputError(f"{form!r} is not a usable time format. {_ASK}") from None
-    # "%Y" also reads a two-digit year, as one in the first century.
-    times = times.set(~times.dt.year().is_between(*_YEARS).fill_null(True), None)
     if form.endswith((" UTC", " GMT", "Z")) or "%s" in form:
         times = times.dt.replace_time_zone("UTC")
     return _localise(times, timezone)
@@ -98,6 +100,6 @@ def _day_month_forms(text: pl.Series) -> list[str]:
     month_first = (second.is_between(13, 31) & (first <= 12)).any()
     if day_first == month_first:
         problem = "mixes day/month with month/day" if day_first else "could be day/month or month/day"
-        raise InputError(f"Column {text.name!r} {problem}. {_ASK}")
+        raise InputError(f"The time column {problem}. {_ASK}")
     order = ("%d", "%m") if day_first else ("%m", "%d")
     return [gap.join((*order, year)) for gap in ("/", ".", "-", ". ") for year in ("%Y", "%y")]

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from release_audit.attacks import knowledge
 from release_audit.attacks.engine import bit_table, shards, subsequence_kernel, subset_kernel
+from release_audit.attacks.engine.arrays import rank
 from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.visits import index_visits
 from tests import oracle
@@ -32,7 +33,7 @@ def indexed(histories):
     random.Random(0).shuffle(rows)
     profile, place, time = np.array(rows).T
     person = np.unique([who for who, _ in sorted(histories)], return_inverse=True)[1].astype(np.uint32)
-    return index_visits(profile.astype(np.uint32), person, place.astype(np.uint32), place.max() + 1, time)
+    return index_visits(profile.astype(np.uint32), person, place.astype(np.uint32), place.max() + 1, rank(time))
 
 
 def check(attack, histories, k, tolerance):

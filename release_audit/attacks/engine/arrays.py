@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from release_audit.attacks.engine.compiled import Ids, Keys, kernel, step
+from release_audit.attacks.engine.compiled import Ids, Keys, Mask, kernel, step
 
 
 @step
@@ -71,7 +71,7 @@ def pair(major: Ids | Keys, minor: Ids | Keys) -> Keys:
     return keys
 
 
-def offsets(sizes: Ids | Keys) -> Ids:
+def offsets(sizes: Ids | Keys | Mask) -> Ids:
     """Where each of several consecutive groups starts, and where the last one ends."""
     start = np.zeros(len(sizes) + 1, np.uint32)
     np.cumsum(sizes, out=start[1:], dtype=np.uint32)

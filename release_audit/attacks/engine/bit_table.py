@@ -83,8 +83,8 @@ def seat_holders(holdings: Holdings, table: BitTable, root: int) -> None:
 
 
 @step
-def label_rows(holdings: Holdings, table: BitTable, on: bool) -> None:
-    """Note which rows each held item fits or, if not `on`, wipe those notes."""
+def label_rows(holdings: Holdings, table: BitTable, on: int) -> None:
+    """Note which rows each held item fits or, with `on` = 0, wipe those notes."""
     rows = table.rows[: table.shape[ROWS]]
     for i in range(len(rows)):
         low, high = holdings.low[rows[i] >> 32], holdings.high[rows[i] >> 32]

@@ -30,11 +30,13 @@ def kernel(function: F) -> F:
 
 def step(function: F) -> F:
     """Compile a kernel's helper. It may not allocate, and so pays for no reference counting."""
-    return cast(F, numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
+    # A real call would copy every array of its named tuples, which costs more than most steps do.
+    options: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(F, numba.njit(forceinline=True, **options)(function))
 
 
 def inline(function: F) -> F:
-    """Compile a helper into each of its callers, where a call would cost more than its work."""
+    """As `step`, for a helper that returns a view of an array, which a step may not."""
     return cast(F, numba.njit(inline="always")(function))
 
 
@@ -53,5 +55,7 @@ def _lower_popcount(_typing_context: Any, _word: Any) -> Any:
     return numba.int64(numba.uint64), lambda _context, builder, _signature, args: builder.ctpop(args[0])
 
 
-popcount: Callable[[np.uint64], int] = intrinsic(_lower_popcount)
-prefetch: Callable[[NDArray[Any], int], None] = intrinsic(_lower_prefetch)
+popcount = cast(Callable[[np.uint64], int], intrinsic(_lower_popcount))
+prefetch = cast(Callable[[NDArray[Any], int], None], intrinsic(_lower_prefetch))
+# In a kernel, int() leaves an unsigned number unsigned, and mixing the two kinds makes a float.
+signed = cast(Callable[[Any], int], np.int64)

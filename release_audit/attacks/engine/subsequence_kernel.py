@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from release_audit.attacks.engine.compiled import Ids, Keys, kernel, prefetch, step
+from release_audit.attacks.engine.compiled import Ids, Keys, kernel, prefetch, signed, step
 from release_audit.attacks.engine.shards import ALLOWED, SPENT
 
 # A record holds its item; the last record before it with that item, plus 1; its profile; and
@@ -59,7 +59,7 @@ def link(start: Ids, item: Ids, item_count: int) -> tuple[Ids, Ids, Ids]:
         for i in range(start[p], start[p + 1]):
             records[i, ITEM], records[i, PREVIOUS], records[i, PROFILE] = item[i], seen[item[i]], p
             seen[item[i]] = i + 1
-        for i in range(np.int64(start[p + 1]) - 1, np.int64(start[p]) - 1, -1):
+        for i in range(signed(start[p + 1]) - 1, signed(start[p]) - 1, -1):
             records[i, AHEAD], latest[size] = size, item[i]
             size += seen[item[i]] != 0
             seen[item[i]] = 0
@@ -141,7 +141,7 @@ def _walk(
                 tallies.retry[item] = 0
                 if end:
                     some = end - begin < tallies.matches[item]
-                    waiting = _push(todo, waiting, left - 1, begin, end, 0, np.int64(item) if some else -1)
+                    waiting = _push(todo, waiting, left - 1, begin, end, 0, signed(item) if some else -1)
         for item in touched:
             tallies.matches[item] = tallies.crowd[item] = tallies.last_person[item] = 0
             tallies.needed[item] = tallies.cursor[item] = 0
@@ -230,7 +230,7 @@ def _covered(sequences: Sequences, here: Ids, asker: int, left: int, best: int) 
         for record in range(here[i, _RECORD] + 1, sequences.start[p + 1]):
             found += found < len(rest) and records[record, ITEM] == rest[found, ITEM]
         if found == len(rest) and sequences.person[p] != last_person:
-            people, last_person = people + 1, np.int64(sequences.person[p])
+            people, last_person = people + 1, signed(sequences.person[p])
     return people >= best
 
 
@@ -254,5 +254,5 @@ def _extend(sequences: Sequences, tallies: _Tallies, here: Ids, reach: int, crow
                 cursor[records[record, ITEM]] = at + 1
                 wanted -= 1
             record += np.uint64(1)
-        steps += 8 + np.int64(record - after)
+        steps += 8 + signed(record - after)
     return steps

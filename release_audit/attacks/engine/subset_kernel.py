@@ -24,7 +24,7 @@ from release_audit.attacks.engine.bit_table import (
     people_in_both,
     seat_holders,
 )
-from release_audit.attacks.engine.compiled import Ids, Keys, Words, inline, kernel, popcount, step
+from release_audit.attacks.engine.compiled import Ids, Keys, Words, inline, kernel, popcount, signed, step
 from release_audit.attacks.engine.shards import ALLOWED, SPENT
 
 _MOST_ROWS = 1 << 16
@@ -109,13 +109,13 @@ def _narrow(
             rarities.sort()
             for row, rarity in enumerate(rarities):
                 walk.row_of[rarity], walk.cost[row], walk.counted[row] = row + 1, questions.cost[rarity], 0
-                table.rows[row] = (np.int64(questions.item[rarity]) << 32) | row
+                table.rows[row] = (signed(questions.item[rarity]) << 32) | row
             table.rows[: len(rarities)].sort()
             for i in range(walk.askers[askers, _END]):
                 walk.known[i] = walk.row_of[walk.known[i]] - 1
-            label_rows(holdings, table, np.bool_(True))
+            label_rows(holdings, table, signed(1))
             _walk(holdings, table, walk, questions.k)
-            label_rows(holdings, table, np.bool_(False))
+            label_rows(holdings, table, signed(0))
             for rarity in rarities:
                 walk.row_of[rarity] = 0
             for a in range(1, askers + 1):
@@ -152,7 +152,7 @@ def _admit(
     return taken, askers
 
 
-@inline
+@step
 def _wait(walk: Walk, depth: int, asker: int, at: int, row: int) -> None:
     walk.askers[asker, _NEXT + 2 * depth], walk.askers[asker, _AT + 2 * depth] = walk.buckets[depth, row], at
     walk.buckets[depth, row] = asker
@@ -184,7 +184,7 @@ def _walk(holdings: Holdings, table: BitTable, walk: Walk, k: int) -> None:
         while following:
             a = following
             following, at = askers[a, _NEXT + 2 * depth], askers[a, _AT + 2 * depth] + 1
-            best, rest = np.int64(askers[a, _BEST]), known[at : askers[a, _END]]
+            best, rest = signed(askers[a, _BEST]), known[at : askers[a, _END]]
             steps += 8
             if best == 1:
                 continue
@@ -193,7 +193,7 @@ def _walk(holdings: Holdings, table: BitTable, walk: Walk, k: int) -> None:
             elif left == 1:
                 for other in rest:
                     if counted[other] < visit + best:
-                        best = min(best, _count(holdings, table, walk, depth, np.int64(other), visit, best))
+                        best = min(best, _count(holdings, table, walk, depth, signed(other), visit, best))
                 steps += len(rest)
             elif left > 1:
                 # Whoever fits all that the asker has left is in every crowd from here on.
@@ -211,7 +211,7 @@ def _walk(holdings: Holdings, table: BitTable, walk: Walk, k: int) -> None:
             walk.path[depth], walk.budget[depth] = row, left
 
 
-@inline
+@step
 def _many_choices(items: int, choose: int, words: int) -> bool:
     """Whether trying every choice would cost more than one count over all the items."""
     choices, enough = 1.0, 2.0 * (items + 4) * (words + 4)
@@ -234,7 +234,8 @@ def _prefix(holdings: Holdings, table: BitTable, walk: Walk, depth: int, first: 
                 row = table.bits[walk.path[level] * table.shape[WORDS] + ready :]
                 intersect(walk.prefix[level - 1][ready:] if level else row, row, walk.prefix[level][ready:last])
                 walk.ready[level] = last
-    return walk.prefix[depth][first:last]
+    words: Words = walk.prefix[depth][first:last]
+    return words
 
 
 @step
@@ -253,8 +254,8 @@ def _count(holdings: Holdings, table: BitTable, walk: Walk, depth: int, row: int
         )
         walk.meter[SPENT] += 8 + (last - word) // 4
         people, word = people + found, last
-    walk.counted[row], walk.progress[row] = visit + people, 2 * word + np.int64(carry)
-    return people
+    walk.counted[row], walk.progress[row] = visit + people, 2 * word + signed(carry)
+    return signed(people)
 
 
 @step

@@ -1,0 +1,3 @@
+from release_audit.cli import main
+
+main()

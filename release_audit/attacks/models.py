@@ -1,0 +1,65 @@
+"""The eight attacker models as a gate applies them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from release_audit.attacks import knowledge
+from release_audit.attacks.engine.compiled import Ids
+from release_audit.attacks.engine.shards import Runner
+from release_audit.attacks.knowledge import Knowledge
+from release_audit.attacks.visits import Visits
+from release_audit.policy import Gate
+
+
+@dataclass(frozen=True)
+class Model:
+    """`knows` completes "Someone who knows ...". Of several `readings`, the worst counts."""
+
+    name: str
+    knows: str
+    readings: Callable[[Visits, float], list[Knowledge]]
+    fixed_k: int | None = None
+
+    def searches(self, visits: Visits, gate: Gate) -> Iterator[tuple[Knowledge, int]]:
+        return ((reading, self.fixed_k or gate.knowledge_length) for reading in self.readings(visits, gate.tolerance))
+
+    def profile_crowds(self, visits: Visits, gate: Gate, runner: Runner) -> Ids:
+        crowds: Ids = np.minimum.reduce([known.smallest_crowds(k, runner) for known, k in self.searches(visits, gate)])
+        return crowds
+
+    def person_crowds(self, visits: Visits, gate: Gate, runner: Runner) -> Ids:
+        """Each person's smallest crowd under any of their pseudonyms."""
+        firsts = np.flatnonzero(np.diff(visits.places.person, prepend=-1))
+        return np.minimum.reduceat(self.profile_crowds(visits, gate, runner), firsts)
+
+
+MODELS = (
+    Model("location_risk", "where {k} of a person's visits were", lambda v, _: [knowledge.location(v)]),
+    Model("unique_location_risk", "{k} of a person's places", lambda v, _: [knowledge.unique_location(v)]),
+    Model(
+        "location_sequence_risk",
+        "{k} of a person's visits in order",
+        lambda v, _: [knowledge.location_sequence(v, consecutive) for consecutive in (True, False)],
+    ),
+    Model(
+        "location_time_risk", "where and when {k} of a person's visits were", lambda v, _: [knowledge.location_time(v)]
+    ),
+    Model(
+        "location_frequency_risk",
+        "how often a person visited {k} of their places",
+        lambda v, tolerance: [knowledge.location_frequency(v, tolerance)],
+    ),
+    Model(
+        "location_probability_risk",
+        "what share of a person's visits went to {k} of their places",
+        lambda v, tolerance: [knowledge.location_probability(v, tolerance)],
+    ),
+    Model(
+        "location_proportion_risk",
+        "how {k} of a person's places compare with their most visited one",
+        lambda v, tolerance: [knowledge.location_proportion(v, tolerance)],
+    ),
+    Model("home_work_risk", "a person's two most visited places", lambda v, _: [knowledge.home_work(v)], fixed_k=2),
+)

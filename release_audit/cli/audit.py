@@ -1,0 +1,33 @@
+"""One audit, as the terminal shows it."""
+
+from pathlib import Path
+
+from release_audit.cli import display
+from release_audit.home import Home
+
+_EXIT = {"published": 0, "blocked": display.BLOCKED, "unusable": display.UNUSABLE, "crashed": display.CRASHED}
+
+
+def audit_and_show(home: Home, extract: Path, policy_file: Path | None, as_json: bool = False) -> int:
+    """Returns the exit status."""
+    earlier = set(home.published.glob("*"))
+    with display.progress():
+        from release_audit.defs.run import audit_extract
+
+        outcome, verdict, message = audit_extract(home, extract, policy_file)
+    if message:
+        display.complain(message)
+    # A passing verdict is not shown for a run that then failed to publish.
+    if verdict and (not verdict.passed or not message):
+        if as_json:
+            print(verdict.model_dump_json(indent=2))
+        else:
+            display.show_verdict(verdict)
+            folder = home.published / verdict.extract
+            if verdict.passed:
+                display.say(f"{'Already published' if folder in earlier else 'Published'}: {folder}")
+            else:
+                display.say(f"Nothing was published. {verdict.next_step}")
+            if verdict.input["quarantined"]:
+                display.say(f"Quarantined rows: {home.private / verdict.extract / 'quarantine.csv'}")
+    return _EXIT[outcome]

@@ -1,0 +1,110 @@
+"""The commands and their arguments."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from release_audit.cli import display
+from release_audit.errors import HomeError, InputError
+from release_audit.home import Home
+
+app = typer.Typer(
+    help="Decides whether mobility data may be released.",
+    epilog="Exit status: 0 published or done, 3 blocked, 2 unusable input or policy, 1 crashed.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+HomeOption = Annotated[
+    Path | None, typer.Option("--home", help="The home folder. Default: RELEASE_AUDIT_HOME, else ./audit-home.")
+]
+Extract = Annotated[Path, typer.Argument(help="A CSV, Parquet, JSON Lines or xlsx file, or a folder of parts.")]
+PolicyOption = Annotated[Path | None, typer.Option("--policy", help="A policy to use in place of the home's.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, to standard output.")]
+
+
+@app.command()
+def demo(home: HomeOption = None) -> None:
+    """Generate a city, and show one release blocked and one published (in ./demo-home by default)."""
+    from release_audit.cli.demo import run_demo
+
+    raise typer.Exit(run_demo(Home.locate(home, default="demo-home")))
+
+
+@app.command()
+def init(
+    preset: Annotated[str, typer.Option(help="The gate to start from: public or contract.")] = "public",
+    home: HomeOption = None,
+) -> None:
+    """Create the home and a commented policy."""
+    from release_audit.presets import preset_policy
+
+    place = Home.locate(home)
+    if place.policy.exists() and place.policy.read_bytes() != preset_policy(preset).encode():
+        if preset != "public":
+            raise HomeError(f"{place.policy} already exists. Edit its [gate], or delete it to start from the preset.")
+        display.say(f"Kept the existing {place.policy}.")
+    place.create(preset)
+    display.say(f"Policy: {place.policy}\nNext: release-audit run EXTRACT, or release-audit ui to watch {place.inbox}")
+
+
+@app.command()
+def run(extract: Extract, policy: PolicyOption = None, as_json: JsonOption = False, home: HomeOption = None) -> None:
+    """Audit one extract, and publish it if it passes."""
+    from release_audit.cli.audit import audit_and_show
+
+    raise typer.Exit(audit_and_show(Home.locate(home), extract, policy, as_json))
+
+
+@app.command()
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65_535, help="The port on 127.0.0.1.")] = 3000,
+    home: HomeOption = None,
+) -> None:
+    """Start Dagster's UI, and the daemon that audits new files in inbox/."""
+    from release_audit.defs.build import build_definitions
+    from release_audit.defs.instance import open_instance
+
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot use port {port}: {os.strerror(error.errno or 0)}. Choose another with --port."
+        ) from None
+    place = Home.locate(home)
+    open_instance(place).dispose()
+    build_definitions(place)  # A faulty policy is better reported here than by a failed code location.
+    display.say(f"Open http://127.0.0.1:{port}, and put extracts in {place.inbox}. Ctrl-C stops.")
+    os.chdir(place.dagster)
+    settings = {"DAGSTER_HOME": str(place.dagster), "RELEASE_AUDIT_HOME": str(place.root)}
+    arguments = ["dev", "--host", "127.0.0.1", "--port", str(port), "-w", "workspace.yaml", "--log-level", "warning"]
+    os.execve(sys.executable, [sys.executable, "-m", "dagster", *arguments], os.environ | settings)
+
+
+@app.command()
+def verify(
+    folder: Annotated[Path, typer.Argument(metavar="RELEASE_FOLDER", help="A published folder, or a copy of one.")],
+    home: HomeOption = None,
+) -> None:
+    """Check a published folder against its manifest and the ledger."""
+    from release_audit.gate.ledger import Ledger
+    from release_audit.gate.verify import verify_release
+
+    if problems := verify_release(folder, Ledger(Home.locate(home).require())):
+        display.say("\n".join([f"{folder} is not as it was published:", *(f"  {line}" for line in problems)]), "red")
+        raise typer.Exit(display.BLOCKED)
+    display.say(f"{folder} is as it was published: it matches its manifest and the ledger.", "green")
+
+
+@app.command()
+def history(home: HomeOption = None) -> None:
+    """List past verdicts."""
+    from release_audit.gate.ledger import Ledger
+
+    ledger = Ledger(Home.locate(home).require())
+    display.show_history(ledger.verdicts(), ledger.releases())

@@ -1,0 +1,54 @@
+"""The Dagster instance, which lives in the home."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dagster as dg
+from dagster._core.instance.ref import InstanceRef
+from filelock import FileLock
+
+from release_audit.home import Home, write_whole
+
+SETTINGS = """\
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+# One audit at a time: each uses every core, and may use much of the memory.
+concurrency:
+  runs:
+    max_concurrent_runs: 1
+# Steps print nothing, and what a library might print is not to be kept.
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+"""
+
+WORKSPACE = """\
+load_from:
+  - python_module:
+      module_name: release_audit.definitions
+      attribute: defs
+      location_name: release_audit
+"""
+
+
+def open_instance(home: Home) -> dg.DagsterInstance:
+    """The home's instance, set up on first use. Its folder is the DAGSTER_HOME of `release-audit ui`."""
+    with FileLock(home.create().private / "dagster.lock"):
+        for name, content in (("dagster.yaml", SETTINGS), ("workspace.yaml", WORKSPACE)):
+            if not (home.dagster / name).exists():
+                write_whole(home.dagster / name, content.encode())
+        return dg.DagsterInstance.from_config(str(home.dagster))
+
+
+class HomeInstance(dg.DagsterInstance):
+    """Named in the checkout's dagster.yaml, so that a plain `dagster dev` keeps its history in the home too."""
+
+    @classmethod
+    def config_schema(cls) -> Mapping[str, Any]:
+        return {}
+
+    @staticmethod
+    def config_defaults(base_dir: str) -> Mapping[str, Any]:
+        return InstanceRef.config_defaults(str(Home.locate().create().dagster))

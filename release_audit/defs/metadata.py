@@ -1,0 +1,36 @@
+"""Results and verdicts as Dagster shows them."""
+
+from typing import Any
+
+import dagster as dg
+
+from release_audit.gate.results import Result
+from release_audit.gate.verdict import Verdict
+
+_BAR = 30
+
+
+def result_metadata(result: Result) -> dict[str, Any]:
+    metadata = {"passed": result.passed, "finding": result.finding, **result.figures}
+    if bands := metadata.get("people_by_crowd"):
+        most = max(bands.values())
+        bars = [f"{band:>5} {people:>10,} {'█' * -(-_BAR * people // most)}" for band, people in bands.items()]
+        metadata["people_by_crowd"] = dg.MetadataValue.md("\n".join(["```", "crowd     people", *bars, "```"]))
+    return metadata
+
+
+def verdict_metadata(verdict: Verdict) -> dict[str, Any]:
+    rows = [
+        f"| {name} | {'passed' if result.passed else '**failed**'} | {result.against_limit} |"
+        for name, result in verdict.attackers.items()
+    ]
+    return {
+        "verdict": verdict.headline,
+        "next_step": verdict.next_step,
+        "deciding_attacker": verdict.deciding_attacker,
+        "attackers": dg.MetadataValue.md("\n".join(["| Attacker | Result | Risk |", "|---|---|---|", *rows])),
+        "people": verdict.candidate["people"],
+        "rows": verdict.candidate["rows"],
+        "candidate_sha256": verdict.candidate_sha256,
+        "policy_sha256": verdict.policy_sha256,
+    }

@@ -1,0 +1,106 @@
+"""The resource through which every asset reaches its extract, the policy and the ledger."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from enum import StrEnum
+from pathlib import Path
+from time import monotonic
+from typing import Any, TypeVar
+
+import dagster as dg
+from dagster_duckdb import DuckDBResource
+from filelock import FileLock
+from polars.exceptions import PanicException
+from pydantic import Field, PrivateAttr
+
+from release_audit.errors import AuditError, GateError, describe_crash
+from release_audit.gate.ledger import SETTINGS, Ledger
+from release_audit.home import Home
+from release_audit.ingest.extracts import KEY
+from release_audit.policy import load_policy
+from release_audit.workspace import Workspace
+
+T = TypeVar("T")
+Context = dg.AssetExecutionContext | dg.AssetCheckExecutionContext
+
+PARTITION_TAG = "dagster/partition"
+OUTCOME_TAG = "outcome"
+
+_LOG_EVERY_SECONDS = 10
+_steps = logging.getLogger("release_audit.steps")
+
+
+class Outcome(StrEnum):
+    """How a run ended. Dagster calls all but the first a failure; this tag tells them apart."""
+
+    PUBLISHED = "published"
+    BLOCKED = "blocked"
+    UNUSABLE = "unusable"
+    CRASHED = "crashed"
+
+
+def run_lock(home: Home, extract: str) -> FileLock:
+    """Held for the length of a run, so that runs on one extract take turns."""
+    return FileLock(home.private / f"{extract}.lock")
+
+
+def tag_outcome(context: Context, outcome: Outcome) -> None:
+    context.instance.add_run_tags(context.run.run_id, {OUTCOME_TAG: outcome.value})
+
+
+class AuditResource(dg.ConfigurableResource):  # type: ignore[type-arg]
+    """The home folder and the policy in force."""
+
+    home: str = Field(description="The home folder.")
+    policy_file: str | None = Field(default=None, description="A policy to use in place of the home's policy.toml.")
+    _memory: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["AuditResource"]:
+        extract = context.run.tags.get(PARTITION_TAG, "") if context.run else ""
+        home = Home(Path(self.home)).create()
+        with run_lock(home, extract) if KEY.fullmatch(extract) else nullcontext():
+            try:
+                yield self
+            finally:
+                self._memory.clear()
+
+    def ledger(self) -> Ledger:
+        home = Home(Path(self.home))
+        return Ledger(home, DuckDBResource(database=str(home.ledger), connection_config=SETTINGS).get_connection)
+
+    def perform(self, context: Context, action: Callable[[Workspace], T]) -> T:
+        """Do one step under the policy as it is now, and let no error carry a person's data into a log."""
+        _steps.info("%s", _step_name(context), extra={"share": 0.0})
+        home = Home(Path(self.home))
+        try:
+            policy = load_policy(Path(self.policy_file or home.policy))
+            return action(Workspace(home, context.run.tags.get(PARTITION_TAG, ""), policy, self._memory))
+        except GateError as error:
+            outcome, message = Outcome.BLOCKED, f"Blocked: {error}"
+        except AuditError as error:
+            outcome, message = Outcome.UNUSABLE, str(error)
+        except (Exception, PanicException) as error:
+            outcome, message = Outcome.CRASHED, describe_crash(error)
+        # Raised out here, the failure has no chained exception for Dagster to write down.
+        tag_outcome(context, outcome)
+        raise dg.Failure(message, {OUTCOME_TAG: outcome.value}, allow_retries=False)
+
+
+def _step_name(context: Context) -> str:
+    return str(context.op_def.name).removeprefix("risk_verdict_")
+
+
+def progress_of(context: Context) -> Callable[[float], None]:
+    """Tells the command line of every advance, and Dagster's log of one now and then."""
+    logged = monotonic()
+
+    def report(share: float) -> None:
+        nonlocal logged
+        _steps.info("%s", _step_name(context), extra={"share": share})
+        if monotonic() - logged > _LOG_EVERY_SECONDS:
+            context.log.info(f"{share:.0%} of this search is done.")
+            logged = monotonic()
+
+    return report

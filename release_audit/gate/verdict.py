@@ -1,0 +1,45 @@
+"""The verdict, as it is stored, printed and recorded."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from release_audit.gate.results import Result
+
+FORMAT_VERSION = 1
+
+
+class Verdict(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    version: int = FORMAT_VERSION
+    extract: str
+    passed: bool
+    reasons: list[str]  # why it is blocked, the deciding one first
+    deciding_attacker: str | None
+    decided_at: datetime
+    candidate_sha256: str
+    policy_sha256: str
+    input: dict[str, Any]
+    candidate: dict[str, int]
+    attackers: dict[str, Result]
+    not_applicable: dict[str, str] = {}
+    release: dict[str, Any]
+    gate: dict[str, Any]
+
+    @property
+    def headline(self) -> str:
+        return (
+            "Passed: this release meets the policy against these attackers."
+            if self.passed
+            else f"Blocked: {self.reasons[0]}"
+        )
+
+    @property
+    def next_step(self) -> str:
+        if self.passed:
+            return f"Share published/{self.extract}. `release-audit verify` checks any copy of it."
+        if self.deciding_attacker is None or self.attackers[self.deciding_attacker].value is None:
+            return "Deal with the reason above, then audit again."
+        return "Run `release-audit suggest` on this extract to see forms that would pass, and what each costs."

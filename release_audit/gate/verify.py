@@ -1,0 +1,37 @@
+"""Checks a published folder against its manifest, and the manifest against the ledger."""
+
+import json
+from pathlib import Path
+
+from release_audit.errors import InputError
+from release_audit.gate.ledger import Ledger
+from release_audit.gate.manifest import FORMAT_VERSION, MANIFEST
+from release_audit.workspace import sha256_of
+
+
+def verify_release(folder: Path, ledger: Ledger) -> list[str]:
+    """What is wrong with a release folder; nothing, if it is as it was published."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        extract, version = str(manifest["name"]), int(manifest["release_audit"]["version"])
+        if version > FORMAT_VERSION:
+            return [f"{MANIFEST} is a version {version} manifest. Upgrade release-audit to read it."]
+        listed = {str(resource["path"]): resource["hash"] for resource in manifest["resources"]}
+    except OSError as error:
+        raise InputError(f"{folder} is not a release folder. Cannot read its {MANIFEST}: {error.strerror}.") from None
+    except (ValueError, KeyError, TypeError):
+        return [f"{MANIFEST} is damaged."]
+
+    present = {path.name: path for path in folder.iterdir() if path.name != MANIFEST}
+    problems = [f"{name} is missing." for name in listed if name not in present]
+    for name, path in sorted(present.items()):
+        if name not in listed:
+            problems.append(f"{name} is not part of the release.")
+        elif not path.is_file() or listed[name] != f"sha256:{sha256_of(path)}":
+            problems.append(f"{name} has changed since it was published.")
+    recorded = ledger.releases().get(extract)
+    if recorded is None:
+        problems.append("The ledger of this home has no such release.")
+    elif recorded.manifest_sha256 != sha256_of(folder / MANIFEST):
+        problems.append(f"{MANIFEST} is not the one that the ledger recorded.")
+    return problems

@@ -1,0 +1,112 @@
+"""The home folder: the policy, the inbox, what was published, and what must stay private."""
+
+import hmac
+import logging
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from release_audit.errors import HomeError
+from release_audit.presets import preset_policy
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def locate(cls, given: Path | None = None, default: str = "audit-home") -> "Home":
+        return cls(Path(given or os.environ.get("RELEASE_AUDIT_HOME") or default).expanduser().resolve())
+
+    @property
+    def policy(self) -> Path:
+        return self.root / "policy.toml"
+
+    @property
+    def inbox(self) -> Path:
+        return self.root / "inbox"
+
+    @property
+    def published(self) -> Path:
+        return self.root / "published"
+
+    @property
+    def private(self) -> Path:
+        return self.root / "private"
+
+    @property
+    def ledger(self) -> Path:
+        return self.private / "ledger.duckdb"
+
+    @property
+    def dagster(self) -> Path:
+        return self.private / "dagster"
+
+    @property
+    def _secret(self) -> Path:
+        return self.private / "secret.key"
+
+    def exists(self) -> bool:
+        return self._secret.exists()
+
+    def require(self) -> "Home":
+        if not self.exists():
+            raise HomeError(f"{self.root} is not a home. Pass --home, or create one with `release-audit init`.")
+        return self
+
+    def create(self, preset: str = "public") -> "Home":
+        """Make whatever is missing. A new home is announced, since it knows of no earlier release."""
+        policy = preset_policy(preset)
+        try:
+            for folder in (self.inbox, self.published):
+                folder.mkdir(parents=True, exist_ok=True)
+            self.private.mkdir(0o700, exist_ok=True)
+            self.private.chmod(0o700)
+            self.dagster.mkdir(exist_ok=True)
+            with FileLock(self.private / "home.lock"):
+                if self.exists():
+                    return self
+                if self.ledger.exists():
+                    raise HomeError(f"{self._secret} is missing, so past releases cannot be recognised. Restore it.")
+                if not self.policy.exists():
+                    write_whole(self.policy, policy.encode())
+                write_whole(self._secret, secrets.token_bytes(32))
+                self._secret.chmod(0o600)
+        except OSError as error:
+            raise HomeError(f"Cannot use {self.root} as a home: {error.strerror}.") from None
+        log.warning("Created a new home in %s. It knows of no earlier release.", self.root)
+        return self
+
+    def keyed(self, purpose: str, message: str) -> bytes:
+        """A digest that only this home can compute."""
+        return hmac.digest(self._secret.read_bytes(), f"{purpose}\0{message}".encode(), "sha256")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` only once it is whole."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+        flush(partial)
+
+
+def flush(path: Path) -> None:
+    """Make a file outlast a power cut."""
+    with path.open("ab") as file:
+        os.fsync(file.fileno())

@@ -1,0 +1,174 @@
+"""The policy: how to read an extract, what form to release, and what risk to accept."""
+
+import hashlib
+import json
+import tomllib
+from datetime import date
+from difflib import get_close_matches
+from fractions import Fraction
+from math import ceil
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import available_timezones
+
+from charset_normalizer import from_bytes
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from release_audit.errors import PolicyError
+from release_audit.precision import parse_precision
+
+FORMAT_VERSION = 1
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Risk = Annotated[float, Field(gt=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class Input(Section):
+    uid_col: str | None = None
+    datetime_col: str | None = None
+    lat_col: str | None = None
+    lng_col: str | None = None
+    location_id_col: str | None = None
+    columns: Annotated[list[str], Field(min_length=3)] | None = None
+    datetime_format: str | None = None
+    timezone: str = "UTC"
+    max_quarantined_share: Share = 0.05
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        if zone != "UTC" and zone not in (zones := available_timezones()):
+            raise ValueError(f'is not a time zone such as "Europe/Paris".{_nearest(zone, sorted(zones))}')
+        return zone
+
+
+class Release(Section):
+    form: Literal["trajectories"] = "trajectories"
+    h3_resolution: Annotated[int, Field(ge=0, le=15)] = 12
+    locations: str | None = None
+    time_precision: str = "hour"
+    pseudonyms: Literal["per_release", "per_week", "per_day"] = "per_release"
+    suppress: bool = False
+    bounds: Annotated[list[float], Field(min_length=4, max_length=4)] | None = None
+    start: Annotated[date, Field(strict=False)] | None = None
+    days: Annotated[int, Field(ge=1, le=36_500)] | None = None
+
+    @field_validator("time_precision")
+    @classmethod
+    def _known_precision(cls, precision: str) -> str:
+        parse_precision(precision)
+        return precision.strip().lower()
+
+    @field_validator("bounds")
+    @classmethod
+    def _on_the_globe(cls, bounds: list[float] | None) -> list[float] | None:
+        if bounds and not (-90 <= bounds[0] < bounds[2] <= 90 and abs(bounds[1]) <= 180 and abs(bounds[3]) <= 180):
+            raise ValueError("must be [south, west, north, east] in degrees, with south below north.")
+        return bounds
+
+    @model_validator(mode="after")
+    def _whole_period(self) -> Self:
+        if (self.start is None) != (self.days is None):
+            raise ValueError("needs start and days together.")
+        return self
+
+
+class Gate(Section):
+    max_risk: Risk = 0.05
+    max_mean_risk: Risk | None = None
+    knowledge_length: Annotated[int, Field(ge=1)] = 4
+    tolerance: Share = 0.0
+    min_kept_share: Share = 0.1
+
+    @property
+    def crowd(self) -> int:
+        """The smallest crowd that `max_risk` allows."""
+        return ceil(1 / exactly(self.max_risk))
+
+
+class Inbox(Section):
+    watch: bool = True
+    schedule: str | None = None
+    settle_seconds: Annotated[float, Field(ge=0)] = 15
+
+
+class Compute(Section):
+    dask_scheduler: str | None = None
+
+
+class Policy(Section):
+    version: int = FORMAT_VERSION
+    input: Input = Input()
+    release: Release = Release()
+    gate: Gate = Gate()
+    inbox: Inbox = Inbox()
+    compute: Compute = Compute()
+
+    @property
+    def sha256(self) -> str:
+        """A digest of all that can change a verdict: neither comments, nor when and where audits run."""
+        return self.digest("input", "release", "gate")
+
+    def digest(self, *sections: str) -> str:
+        """A digest of some sections. Keys at their defaults are left out, so that new keys change no digest."""
+        content = self.model_dump(mode="json", include=set(sections), exclude_defaults=True)
+        if "release" in sections and self.release.locations:
+            content["release"]["locations"] = hashlib.sha256(_read(Path(self.release.locations))).hexdigest()
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+    def with_release(self, **changes: Any) -> "Policy":
+        return self.model_copy(update={"release": Release(**self.release.model_dump() | changes)})
+
+
+def exactly(threshold: float) -> Fraction:
+    """A threshold as it was typed: 0.05 is 1/20, not the nearest binary fraction."""
+    return Fraction(str(threshold))
+
+
+def load_policy(path: Path) -> Policy:
+    """Read a policy file, and report all its faults together."""
+    try:
+        content = tomllib.loads(str(from_bytes(_read(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()))
+    except tomllib.TOMLDecodeError as error:
+        raise PolicyError(f"{path} is not valid TOML: {error}.") from None
+    if isinstance(version := content.get("version"), int) and version > FORMAT_VERSION:
+        raise PolicyError(f"{path} is a version {version} policy. Upgrade release-audit to read it.")
+    try:
+        policy = Policy.model_validate(content)
+    except ValidationError as error:
+        raise PolicyError("\n".join([f"{path} cannot be used:", *map(_explain, error.errors())])) from None
+    if policy.release.locations:
+        return policy.with_release(locations=str(path.absolute().parent / policy.release.locations))
+    return policy
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise PolicyError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _explain(fault: Any) -> str:
+    *tables, key = [part for part in fault["loc"] if isinstance(part, str)]
+    where = f"  [{'.'.join(tables)}] {key}" if tables else f"  {key}"
+    if fault["type"] != "extra_forbidden":
+        message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix(f"{key} ")
+        return f"{where} {message.rstrip('.')}{'' if message.endswith('?') else '.'}"
+    sections = {name: field.annotation for name, field in Policy.model_fields.items()}
+    homes = dict.fromkeys(sections, "") | {
+        name: table for table, section in sections.items() for name in getattr(section, "model_fields", ())
+    }
+    nearest = get_close_matches(key.lower(), homes, n=1, cutoff=0.5)
+    if not nearest:
+        return f"{where} is not a policy key."
+    under = f" under [{homes[nearest[0]]}]" if homes[nearest[0]] not in ("", *tables) else ""
+    return f"{where} is not a policy key. Did you mean {nearest[0]}{under}?"
+
+
+def _nearest(word: str, choices: list[str]) -> str:
+    return "".join(f' Did you mean "{match}"?' for match in get_close_matches(word, choices, n=1))

@@ -1,0 +1,49 @@
+"""The steps from an extract to its candidate. Each returns facts that hold no person's data."""
+
+import polars as pl
+
+from release_audit.attacks.engine.shards import Runner
+from release_audit.home import replacing
+from release_audit.ingest.extracts import read_parts
+from release_audit.ingest.read import read_extract
+from release_audit.ingest.validate import validate_rows
+from release_audit.protections.candidate import to_table
+from release_audit.protections.generalise import assign_places, generalise
+from release_audit.workspace import CANDIDATE, Record, Workspace
+
+
+def ingest(work: Workspace) -> Record:
+    raw = read_extract(read_parts(work.home, work.extract), work.policy)
+    work.save("raw_trajectories", {}, raw=raw)
+    return {"rows": len(raw), "files": raw["part"].max()}
+
+
+def validate(work: Workspace) -> Record:
+    visits, quarantine, counts = validate_rows(work.load("raw_trajectories", "raw"), work.policy, work.locations)
+    with replacing(work.folder / "quarantine.csv") as partial:
+        quarantine.write_csv(partial)
+    reasons = dict(quarantine["reason"].value_counts().sort("reason").rows())
+    work.save("validated_trajectories", {"input": counts | {"quarantine_reasons": reasons}}, validated=visits)
+    return counts | {"quarantine_reasons": reasons}
+
+
+def find_places(work: Workspace) -> Record:
+    validated = work.load("validated_trajectories", "validated")
+    placed, places = assign_places(validated, work.policy.release.h3_resolution, work.locations)
+    work.save("places", {"input": work.facts("validated_trajectories")["input"]}, placed=placed, places=places)
+    return {"rows": len(placed), "places": len(places)}
+
+
+def build_candidate(work: Workspace, runner: Runner) -> Record:
+    generalised = generalise(work.load("places", "placed"), work.load("places", "places"), work.policy.release)
+    # The same extract and settings give the same pseudonyms, so a retry gives the same bytes.
+    table, behind = to_table(generalised, work.home.keyed("pseudonyms", f"{work.extract} {work.recipe}"))
+    counts = {
+        "rows": len(table),
+        "people": len(generalised.people),
+        "pseudonyms": len(behind),
+        "generalised_rows": len(generalised),
+    }
+    facts = {"input": work.facts("places")["input"], "candidate": counts}
+    work.save(CANDIDATE, facts, candidate=table, behind=pl.DataFrame(behind))
+    return counts
