@@ -83,7 +83,11 @@ def ui(
     os.chdir(place.dagster)
     settings = {"DAGSTER_HOME": str(place.dagster), "RELEASE_AUDIT_HOME": str(place.root)}
     arguments = ["dev", "--host", "127.0.0.1", "--port", str(port), "-w", "workspace.yaml", "--log-level", "warning"]
-    os.execve(sys.executable, [sys.executable, "-m", "dagster", *arguments], os.environ | settings)
+    os.execve(
+        sys.executable,
+        [sys.executable, "-W", "ignore:Function `dev_command`", "-m", "dagster", *arguments],
+        os.environ | settings,
+    )
 
 
 @app.command()

@@ -44,7 +44,8 @@ def read_table(content: bytes, wanted: Wanted, names: Sequence[str] | None = Non
     kind = "text"
     try:
         if content.startswith(b"\x1f\x8b"):
-            kind, content = "gzip", _gunzip(content)
+            kind = "gzip"
+            content = _gunzip(content)
         if content.startswith(b"PAR1"):
             kind = "Parquet"
             return _pick(pl.scan_parquet(content), wanted)
@@ -80,7 +81,7 @@ def _decode(content: bytes) -> bytes:
         raise InputError("The file is not CSV, Parquet, JSON Lines or xlsx. Save text as UTF-8.")
     if not (text := str(decoded).encode()) or text.isspace():
         raise InputError("The file is empty.")
-    return text
+    return text if text.endswith((b"\n", b"\r")) else text + b"\n"
 
 
 def _pick(table: pl.LazyFrame, wanted: Wanted) -> pl.DataFrame:

@@ -1,0 +1,8 @@
+import typer
+
+from benchmarks import peers, scale
+
+app = typer.Typer(no_args_is_help=True, add_completion=False)
+for benchmark in (peers.fastmob, peers.gowalla, peers.self_join, scale.attacks, scale.run, scale.cluster):
+    app.command()(benchmark)
+app()

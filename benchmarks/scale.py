@@ -1,0 +1,100 @@
+"""Large inputs, against the time to index the same rows."""
+
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+
+import release_audit as ra
+from benchmarks.timing import command, header, index, row, timed
+from release_audit.attacks.engine.cluster import cluster_pool
+from release_audit.attacks.engine.shards import Pool, Runner, Shard
+from release_audit.attacks.models import MODELS
+from release_audit.city import city
+from release_audit.policy import Gate, Release
+from release_audit.protections.generalise import assign_places, generalise
+
+DAILY = "[release]\nh3_resolution = 7\ntime_precision = 'day'\n"
+CALLS: dict[str, Any] = {
+    "location": partial(ra.location_risk, knowledge_length=4),
+    "unique": partial(ra.unique_location_risk, knowledge_length=4),
+    "sequence": partial(ra.location_sequence_risk, knowledge_length=4),
+    "with gaps": partial(ra.location_sequence_risk, knowledge_length=4, consecutive=False),
+    "time": partial(ra.location_time_risk, knowledge_length=4),
+    **{
+        f"{name}{' ±' if tolerance else ''}": partial(
+            getattr(ra, f"location_{name}_risk"), knowledge_length=4, tolerance=tolerance
+        )
+        for name in ("frequency", "probability", "proportion")
+        for tolerance in (0, 0.1)
+    },
+    "home, work": ra.home_work_risk,
+}
+
+
+def attacks(seed: int = 0) -> None:
+    """Every attack at k=4 on 100,000 people and on dense traces, in multiples of the time to index."""
+    header("Data", "Resolution", "Index, s", *CALLS)
+    cases = (
+        ("100,000", city(100_000, seed=seed), range(6, 13)),
+        ("dense", city(2_000, days=60, records=1_500, seed=seed), [8]),
+    )
+    for name, rows, resolutions in cases:
+        for resolution in resolutions:
+            indexing = timed(partial(index, rows, resolution))[0]
+            times = [timed(partial(call, rows, h3_resolution=resolution), 2)[0] for call in CALLS.values()]
+            row(name, resolution, indexing, *(f"{seconds / indexing:.1f}" for seconds in times))
+
+
+def run(seed: int = 0) -> None:
+    """`release-audit run` on up to 1,000,000 people: default gate, resolution 7, daily buckets."""
+    header("People", "Rows", "Read and index, s", "Run, s", "Ratio", "Peak GB")
+    with TemporaryDirectory() as folder:
+        path = Path(folder) / "city.parquet"
+        for people in (100, 100_000, 1_000_000):
+            city(people, seed=seed).write_parquet(path)
+            baseline, rows = timed(lambda: len(index(pl.read_parquet(path), 7)))
+            seconds, peak_gb, _ = min(command("run", path, DAILY) for _ in range(2))
+            row(f"{people:,}", f"{rows:,}", baseline, seconds, seconds / baseline, peak_gb)
+
+
+def cluster(people: int = 300_000) -> None:
+    """The eight attackers on two local worker processes, beside two threads, and what each worker is sent."""
+    from distributed import LocalCluster
+
+    rows = city(people).rename({"uid": "person"})
+    header("Attack", "Threads, s", "Cluster, s", "Index sent to each worker, MB", "Shards in all, MB")
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as local,
+        cluster_pool(local.scheduler_address) as pool,
+    ):
+        for model in MODELS:
+            sent = [0.0, 0.0]
+
+            def measured(search: Any, sent: list[float] = sent) -> Any:
+                sent[0] += len(pickle.dumps(search, protocol=5)) / 1e6
+                return _counting(pool(search), sent)
+
+            results = []
+            for runner in (Runner(), Runner(measured)):
+                visits = generalise(*assign_places(rows, 7, None), Release(time_precision="day")).visits
+                results.append(timed(partial(model.person_crowds, visits, Gate(), runner), 1))
+            if (results[0][1] != results[1][1]).any():
+                raise SystemExit("The answers differ.")
+            row(model.name, results[0][0], results[1][0], *sent)
+
+
+@contextmanager
+def _counting(opening: Any, sent: list[float]) -> Iterator[Pool]:
+    with opening as pool:
+
+        def submit(shard: Shard) -> Any:
+            sent[1] += shard.crowds.nbytes / 1e6
+            return pool.submit(shard)
+
+        yield Pool(pool.width, submit)

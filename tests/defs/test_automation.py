@@ -1,0 +1,78 @@
+import time
+
+import dagster as dg
+import pytest
+
+from release_audit.defs import automation
+from release_audit.defs.automation import request_runs
+from release_audit.defs.build import JOB, build_definitions
+from release_audit.defs.instance import open_instance
+from release_audit.errors import PolicyError
+from tests.scenes import CROWDED, RISKY
+
+AT_ONCE = "[inbox]\nsettle_seconds = 0\n"
+
+
+def requested(scene, scheduled=False):
+    return [found for found in request_runs(scene.home, scene.instance, scheduled) if isinstance(found, dg.RunRequest)]
+
+
+def launch(scene, request):
+    job = build_definitions(scene.home).resolve_job_def(JOB)
+    job.execute_in_process(
+        instance=scene.instance, partition_key=request.partition_key, tags=request.tags, raise_on_error=False
+    )
+
+
+def test_a_file_waits_until_it_is_complete(scene):
+    (scene.home.inbox / "later.csv.part").write_text("uid")
+    with (scene.home.inbox / "week.csv").open("w") as file:
+        file.write(CROWDED.head(9).write_csv())
+        file.flush()
+        assert requested(scene.policy(AT_ONCE)) == []
+    assert requested(scene.policy("")) == []
+    assert len(requested(scene.policy(AT_ONCE))) == 1
+
+
+def test_the_sensor_and_the_schedule_never_both_start_a_run(scene):
+    CROWDED.write_csv(scene.policy(AT_ONCE).home.inbox / "week.csv")
+    assert len(requested(scene)) == 1
+    assert requested(scene, scheduled=True) == []
+
+
+def test_an_extract_runs_once_for_each_policy_until_it_is_published(scene, monkeypatch):
+    monkeypatch.setattr(automation, "_LAUNCH_SECONDS", 0)
+    RISKY.write_csv(scene.policy(AT_ONCE).home.inbox / "week.csv")
+    launch(scene, *requested(scene))
+    assert requested(scene) == []
+    launch(scene, *requested(scene.policy(AT_ONCE + "[gate]\nmax_risk = 1.0")))
+    assert len(scene.published) == 1
+    assert requested(scene.policy(AT_ONCE + "[gate]\nmax_risk = 0.5")) == []
+
+
+def test_a_killed_run_is_ended_and_tried_again_a_few_times(scene, monkeypatch):
+    monkeypatch.setattr(automation, "_LAUNCH_SECONDS", 0)
+    CROWDED.write_csv(scene.policy(AT_ONCE).home.inbox / "week.csv")
+    run_keys = set()
+    while requests := requested(scene):
+        run_keys.add(requests[0].run_key)
+        tags = {**requests[0].tags, "dagster/partition": requests[0].partition_key}
+        scene.instance.add_run(dg.DagsterRun(JOB, tags=tags, status=dg.DagsterRunStatus.STARTED))
+        time.sleep(0.01)
+    assert len(run_keys) == automation.ATTEMPTS
+
+
+def test_the_schedule_comes_from_the_policy(scene):
+    assert build_definitions(scene.home).resolve_sensor_def("inbox_sensor").default_status.name == "RUNNING"
+    assert build_definitions(scene.home).resolve_schedule_def("inbox_schedule").default_status.name == "STOPPED"
+    CROWDED.write_csv(scene.policy(AT_ONCE + "watch = false\nschedule = '0 6 * * 1'").home.inbox / "week.csv")
+    definitions = build_definitions(scene.home)
+    schedule = definitions.resolve_schedule_def("inbox_schedule")
+    assert (schedule.cron_schedule, schedule.default_status.name) == ("0 6 * * 1", "RUNNING")
+    assert requested(scene) == []
+    with open_instance(scene.home) as stored:
+        context = dg.build_schedule_context(stored, repository_def=definitions.get_repository_def())
+        (request,) = schedule(context)
+        assert [request.partition_key] == stored.get_dynamic_partitions("extracts")
+    with pytest.raises(PolicyError, match="cron"):
+        build_definitions(scene.policy("[inbox]\nschedule = 'mondays'").home)

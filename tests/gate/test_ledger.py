@@ -1,0 +1,40 @@
+import subprocess
+import sys
+
+import duckdb
+import pytest
+
+from release_audit.errors import HomeError
+from release_audit.gate import ledger
+from release_audit.gate.ledger import Ledger
+from tests.scenes import RISKY
+
+
+def test_attacker_summaries_can_be_queried(scene):
+    scene.extract(RISKY).run()
+    with duckdb.connect(scene.home.ledger) as db:
+        query = (
+            "SELECT extract, smallest_crowd FROM verdicts JOIN attacker_results ON id = verdict_id WHERE attacker = ?"
+        )
+        assert db.execute(query, ["home_work_risk"]).fetchall() == [(scene.key, 1)]
+
+
+def test_a_ledger_held_by_another_program_is_named(scene, monkeypatch):
+    monkeypatch.setattr(ledger, "PATIENCE_SECONDS", 0.3)
+    Ledger(scene.home).releases()
+    script = "import duckdb, sys; db = duckdb.connect(sys.argv[1], read_only=True); print(flush=True); input()"
+    line = [sys.executable, "-c", script, scene.home.ledger]
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        with pytest.raises(HomeError, match="Another program holds the ledger"):
+            Ledger(scene.home).releases()
+        holder.communicate(b"\n")
+    assert Ledger(scene.home).releases() == {}
+
+
+def test_a_newer_ledger_is_refused(scene):
+    Ledger(scene.home).releases()
+    with duckdb.connect(scene.home.ledger) as db:
+        db.execute("UPDATE format SET version = 99")
+    with pytest.raises(HomeError, match="version 99 ledger"):
+        Ledger(scene.home).releases()

@@ -1,0 +1,256 @@
+"""Every known way around the gate is tried here, and must leave published/ as it was."""
+
+import json
+import shutil
+from pathlib import Path
+
+import dagster as dg
+import polars as pl
+import pytest
+
+from release_audit.attacks import knowledge
+from release_audit.attacks.engine import shards
+from release_audit.defs import assets
+from release_audit.gate.ledger import Ledger
+from release_audit.gate.verify import verify_release
+from tests.scenes import ATTACKS, CROWDED, PREPARE, RISKY, Scene, visits
+
+AUDIT = [*PREPARE, *ATTACKS, "risk_verdict"]
+
+
+@pytest.fixture
+def passed(scene):
+    """A passing verdict that is not yet published."""
+    scene.extract(CROWDED).run(*AUDIT)
+    assert scene.verdict["passed"]
+    return scene
+
+
+def test_a_crowded_extract_is_published_and_passes_again_in_a_fresh_home(scene, tmp_path):
+    assert scene.extract(CROWDED.with_columns(name=pl.lit("Ada"))).run() == "published"
+    folder = scene.home.published / scene.key
+    assert sorted(path.name for path in folder.iterdir()) == [
+        "METHODS.md",
+        "data.csv",
+        "data.parquet",
+        "datapackage.json",
+    ]
+    assert scene.release.columns == ["uid", "datetime", "place", "lat", "lng"]
+    assert scene.release.equals(scene.release.sort(pl.all()))
+    assert scene.release["uid"].n_unique() == 45
+    assert not set(scene.release["uid"]) & set(CROWDED["uid"])
+    assert verify_release(folder, Ledger(scene.home)) == []
+
+    again = Scene(tmp_path / "fresh").extract(pl.read_csv(folder / "data.csv"))
+    assert again.run() == "published"
+    assert again.release.drop("uid").sort(pl.all()).equals(scene.release.drop("uid").sort(pl.all()))
+    assert not set(again.release["uid"]) & set(scene.release["uid"])
+
+
+def test_a_risky_extract_is_blocked_by_the_check(scene):
+    assert scene.extract(RISKY).run() == "blocked"
+    (check,) = scene.result.get_asset_check_evaluations()
+    assert (check.passed, check.partition) == (False, scene.key)
+    assert check.description.startswith("Blocked")
+    assert [verdict.passed for verdict in Ledger(scene.home).verdicts()] == [False]
+    assert scene.published == []
+
+
+def test_selecting_only_the_last_asset(scene):
+    assert scene.extract(RISKY).run("published_release") == "blocked"
+    scene.run()
+    assert scene.run("published_release") == "blocked"
+    assert scene.published == []
+
+
+def test_deselecting_the_check(scene):
+    assert scene.extract(RISKY).run(checks=False) == "blocked"
+    assert scene.result.is_node_failed("published_release")
+    assert scene.published == []
+
+
+def test_a_check_that_only_warns(scene):
+    @dg.asset_check(asset=assets.risk_verdict, blocking=True)
+    def risk_below_threshold():
+        return dg.AssetCheckResult(passed=False, severity=dg.AssetCheckSeverity.WARN)
+
+    scene.extract(RISKY)
+    result = dg.materialize(
+        [*assets.ASSETS, risk_below_threshold],
+        resources={"audit": assets.AuditResource(home=str(scene.home.root))},
+        instance=scene.instance,
+        partition_key=scene.key,
+        raise_on_error=False,
+    )
+    assert result.is_node_failed("published_release")
+    assert scene.published == []
+
+
+def test_replacing_upstream_after_a_pass(scene):
+    coarse = "[release]\nh3_resolution = 0\ntime_precision = 'day'"
+    scene.policy(coarse).extract(RISKY).run(*AUDIT)
+    assert scene.verdict["passed"]
+    scene.policy("").run(*PREPARE)
+    assert scene.run("published_release") == "blocked"
+    assert scene.run("risk_verdict", "published_release") == "blocked"
+    assert scene.policy(coarse).run("published_release") == "blocked"
+    assert scene.published == []
+
+
+def test_reexecuting_only_the_publisher_of_a_blocked_run(scene, monkeypatch):
+    from release_audit.defs.instance import open_instance
+
+    monkeypatch.setenv("RELEASE_AUDIT_HOME", str(scene.home.root))
+    with open_instance(scene.home) as instance:
+        instance.add_dynamic_partitions("extracts", [scene.extract(RISKY).key])
+        job, tags = dg.reconstructable(audit_job), {"dagster/partition": scene.key}
+        with dg.execute_job(job, instance, tags=tags) as first:
+            options = dg.ReexecutionOptions(first.run_id, ["published_release"])
+        with dg.execute_job(job, instance, tags=tags, reexecution_options=options) as second:
+            assert second.is_node_failed("published_release")
+            assert instance.get_run_by_id(second.run_id).tags["outcome"] == "blocked"
+    assert scene.published == []
+
+
+def audit_job():
+    from release_audit.defs.build import JOB, build_pipeline
+    from release_audit.home import Home
+
+    return build_pipeline(Home.locate()).resolve_job_def(JOB)
+
+
+def test_no_verdict(scene):
+    scene.extract(CROWDED).run(*PREPARE, *ATTACKS)
+    assert scene.run("published_release") == "blocked"
+    assert scene.published == []
+
+
+def test_a_missing_attacker(scene):
+    assert scene.extract(CROWDED).run(*PREPARE, *ATTACKS[1:], "risk_verdict", "published_release") == "blocked"
+    assert scene.published == []
+
+
+def test_a_crashed_attacker_voids_its_earlier_pass_and_logs_no_data(passed, monkeypatch):
+    def crash(_visits):
+        raise ValueError("person " + "u17"[::-1])
+
+    monkeypatch.setattr(knowledge, "home_work", crash)
+    assert passed.run() == "crashed"
+    assert "ValueError" in passed.log
+    assert "person 71u" not in passed.log
+    assert passed.run("published_release") == "blocked"
+    assert passed.published == []
+
+
+def test_an_attacker_past_its_work_limit(scene, monkeypatch):
+    monkeypatch.setattr(shards, "WORK_LIMIT", 1)
+    monkeypatch.setattr(shards, "WORK_LIMIT_PER_ITEM", 0)
+    assert scene.extract(CROWDED).run(checks=False) == "blocked"
+    assert "did not finish" in scene.verdict["reasons"][0]
+    assert scene.published == []
+
+
+def test_an_empty_extract(scene):
+    assert scene.extract(CROWDED.clear()).run() == "unusable"
+    assert scene.run("published_release") == "blocked"
+    assert scene.published == []
+
+
+def test_a_policy_tightened_after_the_verdict(passed):
+    passed.policy("[gate]\nmax_risk = 0.01")
+    assert passed.run("published_release") == "blocked"
+    assert passed.run("risk_verdict", "published_release", checks=False) == "blocked"
+    assert passed.published == []
+
+
+def test_a_candidate_edited_after_the_verdict(passed):
+    path = passed.folder / "candidate.parquet"
+    pl.concat([pl.read_parquet(path), pl.read_parquet(path).head(1).with_columns(lat=1.0)]).write_parquet(path)
+    assert passed.run("published_release") == "blocked"
+    assert passed.run(*ATTACKS, "risk_verdict", "published_release") == "blocked"
+    assert passed.published == []
+
+
+def test_edited_evidence_and_verdict(scene):
+    scene.extract(RISKY).run()
+    for path in scene.folder.glob("*.json"):
+        path.write_text(json.dumps(json.loads(path.read_text())).replace('"passed": false', '"passed": true'))
+    assert scene.run("risk_verdict", "published_release", checks=False) == "blocked"
+    assert scene.published == []
+
+
+def test_records_copied_from_another_extract(passed):
+    source = passed.folder
+    passed.extract(RISKY, "other.csv").run(*PREPARE)
+    for path in source.glob("*risk*.json"):
+        shutil.copy(path, passed.folder)
+    assert passed.run("published_release") == "blocked"
+    assert passed.published == []
+
+
+def test_an_extract_changed_after_it_was_registered(scene, tmp_path):
+    scene.extract(RISKY)
+    CROWDED.write_csv(tmp_path / "week.csv")
+    assert scene.run() == "unusable"
+    assert scene.published == []
+
+
+def test_one_person_under_many_pseudonyms_is_no_crowd(scene):
+    from datetime import timedelta
+
+    scene.policy("[release]\npseudonyms = 'per_day'").extract(visits((1, "A" * 30), gap=timedelta(days=1)))
+    assert scene.run() == "blocked"
+    assert scene.verdict["candidate"]["pseudonyms"] == 30
+    assert scene.verdict["attackers"]["location_risk"]["smallest_crowd"] == 1
+
+
+def test_a_release_is_never_changed_or_published_twice(scene):
+    def state():
+        return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in scene.home.published.glob("*/*")}
+
+    scene.extract(CROWDED).run()
+    before = state()
+    assert scene.extract(CROWDED, "renamed.csv").run() == "published"
+    assert scene.policy("[release]\nh3_resolution = 9").run(checks=False) == "blocked"
+    assert "already published" in scene.verdict["reasons"][0]
+    assert state() == before
+
+
+def test_a_crash_before_the_last_move_publishes_nothing_and_a_rerun_finishes(passed, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "rename", lambda *_: 1 / 0)
+        assert passed.run("published_release") == "crashed"
+    assert passed.published == []
+    assert passed.run("published_release") == "published"
+    assert verify_release(passed.home.published / passed.key, Ledger(passed.home)) == []
+
+
+def test_verify_notices_any_change(passed, tmp_path):
+    passed.run("published_release")
+    copy, ledger = shutil.copytree(passed.home.published / passed.key, tmp_path / "copy"), Ledger(passed.home)
+    assert verify_release(copy, ledger) == []
+    assert verify_release(copy, Ledger(Scene(tmp_path / "other").home)) == [
+        "The ledger of this home has no such release."
+    ]
+    (copy / "data.csv").write_text("uid")
+    (copy / "METHODS.md").rename(copy / "notes.md")
+    (copy / "datapackage.json").write_text((copy / "datapackage.json").read_text() + " ")
+    assert verify_release(copy, ledger) == [
+        "METHODS.md is missing.",
+        "data.csv has changed since it was published.",
+        "notes.md is not part of the release.",
+        "datapackage.json is not the one that the ledger recorded.",
+    ]
+
+
+def test_own_places_are_published_and_are_part_of_the_policy(scene):
+    stops = scene.home.root / "stops.csv"
+    stops.write_text("stop_id;Latitude;Longitude\n007;48,5;2,5\n7;48,6;2,6\n")
+    table = CROWDED.select(
+        "uid", "datetime", stop=pl.when(pl.col("lat") < 48.15).then(pl.lit("007")).otherwise(pl.lit("7"))
+    )
+    scene.policy("[input]\nlocation_id_col = 'stop'\n[release]\nlocations = 'stops.csv'").extract(table).run(*AUDIT)
+    stops.write_text("stop_id;Latitude;Longitude\n007;48,5;2,5\n7;48,7;2,7\n")
+    assert scene.run("published_release") == "blocked"
+    assert scene.run() == "published"
+    assert sorted(set(scene.release.select("place", "lat").rows())) == [("007", 48.5), ("7", 48.7)]

@@ -1,0 +1,83 @@
+"""Small extracts, and a home to audit them in."""
+
+import json
+import subprocess
+import sys
+from datetime import datetime, timedelta
+
+import dagster as dg
+import polars as pl
+
+from release_audit.defs.build import JOB, build_pipeline
+from release_audit.gate.attackers import ATTACKERS
+from release_audit.home import Home
+from release_audit.ingest.extracts import register
+
+PLACES = {name: (48.0 + i / 10, 2.0 + i / 7) for i, name in enumerate("ABCDEFGH")}
+MONDAY = datetime(2026, 3, 2, 8)
+ATTACKS = [attacker.name for attacker in ATTACKERS]
+PREPARE = ["raw_trajectories", "validated_trajectories", "places", "release_candidate"]
+
+
+def visits(*groups, start=MONDAY, gap=timedelta(hours=1)):
+    """From (how many people, their places as letters): everyone visits at the same times."""
+    paths = [path for count, path in groups for _ in range(count)]
+    rows = [(f"u{n}", start + i * gap, *PLACES[place]) for n, path in enumerate(paths) for i, place in enumerate(path)]
+    return pl.DataFrame(rows, schema=["uid", "datetime", "lat", "lng"], orient="row")
+
+
+CROWDED = visits((20, "ABA"), (25, "CD"))
+RISKY = visits((20, "ABA"), (25, "CD"), (1, "AE"))
+
+
+class Scene:
+    """A home with an instance in memory, on which any part of the job can be run."""
+
+    def __init__(self, folder):
+        self.home = Home(folder / "home").create()
+        self.instance = dg.DagsterInstance.ephemeral()
+        self.key = None
+
+    def policy(self, text):
+        self.home.policy.write_text(text)
+        return self
+
+    def extract(self, table, name="week.csv"):
+        table.write_csv(self.home.root.parent / name)
+        self.key = register(self.home, self.home.root.parent / name)
+        self.instance.add_dynamic_partitions("extracts", [self.key])
+        return self
+
+    def run(self, *assets, checks=True):
+        job = build_pipeline(self.home).resolve_job_def(JOB)
+        if assets or not checks:
+            keys = {dg.AssetKey(asset) for asset in assets} or set(job.asset_layer.executable_asset_keys)
+            job = job.get_subset(asset_selection=keys, asset_check_selection=None if checks else set())
+        self.result = job.execute_in_process(instance=self.instance, partition_key=self.key, raise_on_error=False)
+        return self.instance.get_run_by_id(self.result.run_id).tags.get("outcome")
+
+    @property
+    def folder(self):
+        return self.home.private / self.key
+
+    @property
+    def verdict(self):
+        return json.loads((self.folder / "verdict.json").read_bytes())
+
+    @property
+    def published(self):
+        return sorted(path.name for path in self.home.published.iterdir())
+
+    @property
+    def release(self):
+        return pl.read_parquet(self.home.published / self.key / "data.parquet")
+
+    @property
+    def log(self):
+        return "\n".join(map(dg.serialize_value, self.instance.all_logs(self.result.run_id)))
+
+
+def command(*arguments, **options):
+    """Run the real command line."""
+    line = [sys.executable, "-m", "release_audit", *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, timeout=300, **options)
