@@ -73,13 +73,10 @@ def gowalla(path: Path) -> None:
 def self_join() -> None:
     """unique_location_risk on 100,000 people, k=3, from places at resolution 7."""
     visits = index(city(100_000), 7)
-    ours, result = timed(
-        lambda: ra.unique_location_risk(
-            visits, 3, locations=ra.Locations(visits.select(pl.col("place").unique())), location_id_col="place"
-        )
-    )
+    places = ra.Locations(visits.select(pl.col("place").unique()))
+    ours, result = timed(partial(ra.unique_location_risk, visits, 3, locations=places, location_id_col="place"), 7)
     with duckdb.connect() as db:
         db.register("visits", visits)
-        theirs, expected = timed(lambda: db.sql(SELF_JOIN).pl())
+        theirs, expected = timed(lambda: db.sql(SELF_JOIN).pl(), 7)
     header("Ours, s", "DuckDB, s", "Ratio", "Answers")
     row(ours, theirs, theirs / ours, _agree(result, expected))

@@ -40,9 +40,9 @@ class UserFrame:
 
     def result(self, uid_col: str, rows: Any, others: pl.DataFrame) -> Any:
         """A frame of the caller's kind: `uid` from these rows, in its own type, and then the other columns."""
-        uid = self._frame.get_column(uid_col)[rows].alias("uid")
-        frame = nw.maybe_reset_index(uid.to_frame())
-        if frame.implementation.is_polars():
-            return frame.to_native().hstack(others)
+        uid = self._frame.get_column(uid_col).alias("uid")
+        if uid.implementation.is_polars():
+            return uid.to_native().gather(rows).to_frame().hstack(others)
+        frame = nw.maybe_reset_index(uid[rows].to_frame())
         converted = nw.from_arrow(others.to_arrow(compat_level=pl.CompatLevel.oldest()), backend=frame.implementation)
         return nw.concat([frame, converted], how="horizontal").to_native()

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import polars_h3
 
-from release_audit.attacks.engine.arrays import number, rank
+from release_audit.attacks.engine.arrays import gather, number, rank
 from release_audit.attacks.engine.compiled import Ids
 from release_audit.errors import InputError
 from release_audit.frames import UserFrame
@@ -42,8 +42,8 @@ def index_cells(positions: pl.DataFrame, h3_resolution: int) -> tuple[Ids, pl.Se
     repeated = _repeated_positions(positions)
     if repeated is not None:
         positions = positions.select("lat", "lng")[repeated[1]]
-    codes, cells = rank(positions.lazy().select(cell).collect().to_series().to_numpy())
-    return codes if repeated is None else codes.take(repeated[0]), pl.Series("place", cells)
+    codes, cells, _ = rank(positions.lazy().select(cell).collect().to_series().to_numpy())
+    return codes if repeated is None else gather(codes, repeated[0]), pl.Series("place", cells)
 
 
 def _repeated_positions(positions: pl.DataFrame) -> tuple[Ids, Ids] | None:
@@ -52,9 +52,7 @@ def _repeated_positions(positions: pl.DataFrame) -> tuple[Ids, Ids] | None:
     if sample.n_unique() > 0.95 * len(sample):
         return None
     lat, lng = (positions[name].to_numpy().view(np.int64) for name in ("lat", "lng"))
-    codes, distinct = number(lat * 1_000_003 + lng)
-    rows = np.empty(len(distinct), np.uint32)
-    rows[codes] = np.arange(len(codes), dtype=np.uint32)
+    codes, _, rows = number(lat * 1_000_003 + lng)
     # Equal keys and equal latitudes imply equal longitudes.
     return (codes, rows) if np.array_equal(lat.take(rows).take(codes), lat) else None
 

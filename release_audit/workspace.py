@@ -69,7 +69,9 @@ class Workspace:
         digests = {}
         for name, table in tables.items():
             with replacing(self.path(name)) as partial:
-                table.write_parquet(partial, compression="zstd" if step == CANDIDATE else "lz4", statistics=False)
+                table.write_parquet(
+                    partial, compression="zstd" if step == CANDIDATE else "uncompressed", statistics=False
+                )
             digests[name] = sha256_of(self.path(name))
         self._memory.clear()
         if step != CANDIDATE:  # The attackers must see the candidate as it was written, not as it was meant.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.arrays import rank
+from release_audit.attacks.engine.arrays import gather, rank
 from release_audit.attacks.engine.compiled import Ids, Mask
 from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.instances import list_instances
@@ -107,13 +107,15 @@ def _times(frame: UserFrame, name: str, precision: str | None) -> pl.Series:
 
 
 def _own_places(frame: UserFrame, name: str, locations: Locations) -> Ids:
-    rows = locations.look_up(frame.complete_column(name))
+    ids = frame.complete_column(name)
+    codes, firsts = number_column(ids)
+    rows = locations.look_up(ids.gather(firsts))
     if rows.null_count():
         raise InputError(
-            f"Column {name!r} has ids outside the catalogue in {rows.null_count():,} rows. "
+            f"Column {name!r} has ids outside the catalogue in {rows.gather(codes).null_count():,} rows. "
             f"The catalogue's ids are of type {locations.table['place'].dtype}."
         )
-    return rows.to_numpy(writable=True)
+    return gather(rows.to_numpy(writable=True), codes)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from release_audit.attacks.engine.arrays import group, offsets, pair, rank
+from release_audit.attacks.engine.arrays import Numbered, group, offsets, pair, rank
 from release_audit.attacks.engine.compiled import Ids, Keys, Mask
 from release_audit.attacks.engine.profiles import Profiles
 from release_audit.errors import InputError
@@ -45,20 +45,24 @@ class Visits:
         return self.keep(new)[0]
 
 
-def index_visits(profile: Ids, person: Ids, place: Ids, place_count: int, time: tuple[Ids, Keys] | None) -> Visits:
-    """Index rows in any order. `person` has an entry for each profile and ascends; `time` is as `rank` gives it."""
-    start, order = group(profile, np.arange(len(profile), dtype=np.uint32), len(person))
-    places = Profiles(start, place.take(order), person, place_count)
+def index_visits(profile: Ids, person: Ids, place: Ids, place_count: int, time: Numbered | None) -> Visits:
+    """Index rows in any order. `person` has an entry for each profile and ascends, and `time` is ranked."""
+    moment = np.empty(0, np.uint32) if time is None else time.codes
+    if (profile[1:] >= profile[:-1]).all():
+        start = np.concatenate([[0], np.flatnonzero(profile[1:] != profile[:-1]) + 1, [len(profile)]]).astype(np.uint32)
+    else:
+        start, place = group(profile, place, len(person))
+        moment = moment if time is None else group(profile, moment, len(person))[1]
+    places = Profiles(start, place, person, place_count)
     if places.sizes.max() > MOST_VISITS:
         raise InputError(f"One person has more than the limit of {MOST_VISITS:,} visits. Check the person column.")
     if time is None:
-        return Visits(places, np.empty(0, np.uint32), np.empty(0, np.int64))
-    moment = time[0].take(order)
+        return Visits(places, moment, np.empty(0, np.int64))
     keys = pair(moment, places.item)
     falls = keys[1:] < keys[:-1]
     falls[start[1:-1] - 1] = False
     if falls.any():
-        codes, distinct = rank(keys)
+        codes, distinct, _ = rank(keys)
         keys = distinct.take(places.with_items(codes, len(distinct)).sorted().item)
         places, moment = places.with_items(keys.astype(np.uint32), place_count), (keys >> 32).astype(np.uint32)
-    return Visits(places, moment, time[1])
+    return Visits(places, moment, time.distinct)

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import gc
 import logging
 import sys
 
@@ -9,6 +10,8 @@ from release_audit.errors import AuditError, describe_crash
 
 
 def main() -> None:
+    # Dagster's imports make a million objects that live to the end; collecting less often saves a second.
+    gc.set_threshold(200_000)
     logging.getLogger("release_audit.home").addHandler(logging.StreamHandler())
     try:
         app()
@@ -18,3 +21,5 @@ def main() -> None:
     except Exception as error:
         complain(describe_crash(error))
         sys.exit(CRASHED)
+    finally:
+        gc.freeze()

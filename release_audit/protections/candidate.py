@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.arrays import invert, ranges, rank
+from release_audit.attacks.engine.arrays import gather, invert, ranges, rank
 from release_audit.attacks.visits import index_visits
 from release_audit.numbering import number_column
 from release_audit.protections.generalise import Generalised
@@ -23,24 +23,22 @@ def to_table(generalised: Generalised, secret: bytes) -> tuple[pl.DataFrame, pl.
     # The letter keeps a spreadsheet from reading a pseudonym as a number.
     pseudonyms = "p" + pl.Series(np.frombuffer(numbers.tobytes().hex().encode(), "S16")).cast(pl.String)
     rows = ranges(profiles.start[order], profiles.sizes[order])
-    table = generalised.places[profiles.item.take(rows)].with_columns(
-        uid=pseudonyms.gather(np.repeat(np.arange(len(order), dtype=np.uint32), profiles.sizes[order])),
-        datetime=generalised.times.gather(generalised.visits.time.take(rows)),
+    table = generalised.places[gather(profiles.item, rows)].with_columns(
+        uid=pseudonyms.gather(ranges(np.arange(len(order)), profiles.sizes[order], stride=0)),
+        datetime=generalised.times.gather(gather(generalised.visits.time, rows)),
     )
     return table.select(COLUMNS), generalised.people.gather(profiles.person[order])
 
 
 def from_table(table: pl.DataFrame, behind: pl.Series) -> Generalised:
     """Index a candidate from its published values alone, and from who is behind each pseudonym."""
-    pseudonym = table["uid"].rle_id().to_numpy()
-    person, people = rank(behind.to_numpy())
+    pseudonym = table["uid"].rle_id().to_numpy(writable=True)
+    person, people, _ = rank(behind.to_numpy())
     by_person = np.argsort(person, kind="stable")
     place, place_rows = number_column(table["place"])
-    time, instants = rank(table["datetime"].to_physical().to_numpy())
-    visits = index_visits(
-        invert(by_person).take(pseudonym), person[by_person], place, len(place_rows), (time, instants)
-    )
-    times = pl.Series("datetime", instants).cast(table["datetime"].dtype)
+    time = rank(table["datetime"].to_physical().to_numpy())
+    visits = index_visits(gather(invert(by_person), pseudonym), person[by_person], place, len(place_rows), time)
+    times = table["datetime"].gather(time.rows)
     return Generalised(
         visits, table.select("place", "lat", "lng")[place_rows], times, pl.Series("person", people, pl.UInt32)
     )

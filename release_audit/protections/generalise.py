@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.arrays import pair, rank
+from release_audit.attacks.engine.arrays import gather, pair, rank
 from release_audit.attacks.engine.compiled import Mask
 from release_audit.attacks.visits import Visits, index_visits
 from release_audit.places import Locations, describe_cells, index_cells
@@ -46,13 +46,13 @@ def assign_places(
 def generalise(placed: pl.DataFrame, places: pl.DataFrame, release: Release) -> Generalised:
     """Cut times to buckets, split people into pseudonyms, and collapse repeats."""
     buckets = start_of_bucket(placed["datetime"], release.time_precision)
-    time, instants = rank(buckets.to_physical().to_numpy())
-    times = pl.Series("datetime", instants).cast(buckets.dtype)
+    time = rank(buckets.to_physical().to_numpy())
+    times = buckets.gather(time.rows)
     period = np.zeros(len(times), np.uint32)
     if release.pseudonyms in _ROTATION:
         # Periods come from the buckets, so that pseudonyms reveal no finer time than is published.
-        period = rank(start_of_bucket(times, _ROTATION[release.pseudonyms]).to_physical().to_numpy())[0]
-    profile, keys = rank(pair(placed["person"].to_numpy(), period.take(time)))
-    person, people = rank(keys >> 32)
-    visits = index_visits(profile, person, placed["place"].to_numpy(writable=True), len(places), (time, instants))
+        period = rank(start_of_bucket(times, _ROTATION[release.pseudonyms]).to_physical().to_numpy()).codes
+    profile, keys, _ = rank(pair(placed["person"].to_numpy(), gather(period, time.codes)))
+    person, people, _ = rank(keys >> 32)
+    visits = index_visits(profile, person, placed["place"].to_numpy(writable=True), len(places), time)
     return Generalised(visits.distinct(), places, times, pl.Series("person", people, pl.UInt32))

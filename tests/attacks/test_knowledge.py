@@ -1,6 +1,8 @@
 """The engine against the brute-force oracle."""
 
 import random
+from collections import Counter
+from itertools import product
 
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from release_audit.attacks import knowledge
-from release_audit.attacks.engine import bit_table, shards, subsequence_kernel, subset_kernel
+from release_audit.attacks.engine import bit_table, shards, subset_kernel
 from release_audit.attacks.engine.arrays import rank
 from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.visits import index_visits
@@ -81,7 +83,7 @@ def test_agrees_across_words_shards_and_batches(attack, people, periods, monkeyp
 @pytest.mark.parametrize("periods", [[1], [1, 2, 5]], ids=["plain", "rotating"])
 def test_a_few_targets_among_many_get_the_same_crowds(attack, periods):
     """With few askers, counts stop early and start from a sample of the holders."""
-    visits = town(2, 30 * subsequence_kernel._FIRST_SAMPLE, periods, places=14, longest=25)
+    visits = town(2, 2_000, periods, places=14, longest=25)
     asked = np.arange(len(visits)) % 150 == 0
     everyone = ATTACKS[attack][0](indexed(visits), 0).smallest_crowds(4, Runner())
     some = ATTACKS[attack][0](indexed(visits), 0).smallest_crowds(4, Runner(), asked)
@@ -106,3 +108,18 @@ def test_two_people_who_share_300_places_need_little_work(attack, monkeypatch):
     monkeypatch.setattr(shards, "WORK_LIMIT", 10_000_000)
     histories = {(person, 0): [(place, place) for place in range(300)] for person in range(2)}
     assert ATTACKS[attack][0](indexed(histories), 0.1).smallest_crowds(5, Runner()).tolist() == [2, 2]
+
+
+def test_long_sequences_with_rare_places():
+    """Past a short scan, the next visit to a place is found from the end."""
+    rng = random.Random(5)
+    paths = [rng.choices(range(7), [200, 200, 6, 3, 3, 2, 2], k=rng.randrange(60, 260)) for _ in range(80)]
+    patterns = list(product(range(7), repeat=3))
+    held = [
+        {known for known in patterns if all(place in rest for rest in [iter(path)] for place in known)}
+        for path in paths
+    ]
+    crowd = Counter(known for own in held for known in own)
+    visits = indexed({(p, 0): [(place, time) for time, place in enumerate(path)] for p, path in enumerate(paths)})
+    found = knowledge.location_sequence(visits, False).smallest_crowds(3, Runner())
+    assert found.tolist() == [min(crowd[known] for known in own) for own in held]

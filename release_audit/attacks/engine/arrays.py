@@ -1,5 +1,7 @@
 """Whole-array steps that the searches share: numbering, grouping and ranges."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from release_audit.attacks.engine.compiled import Ids, Keys, Mask, kernel, step
@@ -12,21 +14,22 @@ def scatter_hash(key: np.uint64) -> np.uint64:
 
 
 @kernel
-def _number(keys: Keys, codes: Ids, distinct: Keys) -> int:
+def _number(keys: Keys, codes: Ids, distinct: Keys, rows: Ids) -> int:
     slots = np.zeros(1024, np.uint32)
     mask = np.uint64(len(slots) - 1)
     count = 0
     for i in range(len(keys)):
         at = scatter_hash(np.uint64(keys[i])) & mask
-        while slots[at] and distinct[slots[at] - 1] != keys[i]:
+        while slots[at] and distinct[slots[at] - np.uint64(1)] != keys[i]:
             at = (at + np.uint64(1)) & mask
         if slots[at]:
             codes[i] = slots[at] - 1
             continue
-        codes[i], distinct[count] = count, keys[i]
+        codes[i], distinct[count], rows[count] = count, keys[i], i
         count += 1
         slots[at] = count
-        if 3 * count > len(slots):
+        # A small table is kept nearly empty: it fits the cache anyway, and a second probe stalls the processor.
+        if count * (16 if count < 4096 else 3) > len(slots):
             slots = np.zeros(4 * len(slots), np.uint32)
             mask = np.uint64(len(slots) - 1)
             for code in range(count):
@@ -37,17 +40,49 @@ def _number(keys: Keys, codes: Ids, distinct: Keys) -> int:
     return count
 
 
-def number(keys: Keys) -> tuple[Ids, Keys]:
-    """Number the keys in order of first appearance. Returns each key's code and each code's key."""
-    codes, distinct = np.empty(len(keys), np.uint32), np.empty(len(keys), np.int64)
-    return codes, distinct[: _number(read_only(keys), codes, distinct)]
+@kernel
+def _number_ascending(keys: Keys, codes: Ids, distinct: Keys, rows: Ids) -> int:
+    """As `_number` without a table, or 0 if the keys turn out not to ascend."""
+    code, distinct[0], rows[0], codes[0] = 0, keys[0], 0, 0
+    for i in range(1, len(keys)):
+        if keys[i] != keys[i - 1]:
+            if keys[i] < keys[i - 1]:
+                return 0
+            code += 1
+            distinct[code], rows[code] = keys[i], i
+        codes[i] = code
+    return code + 1
 
 
-def rank(keys: Keys) -> tuple[Ids, Keys]:
+class Numbered(NamedTuple):
+    codes: Ids  # of each key
+    distinct: Keys  # the key of each code
+    rows: Ids  # where each code first stands
+
+
+def number(keys: Keys) -> Numbered:
+    """Number at least one key, in order of first appearance."""
+    arrays = np.empty(len(keys), np.uint32), np.empty(len(keys), np.int64), np.empty(len(keys), np.uint32)
+    count = _number_ascending(read_only(keys), *arrays) or _number(read_only(keys), *arrays)
+    return Numbered(arrays[0], arrays[1][:count].copy(), arrays[2][:count].copy())
+
+
+def rank(keys: Keys) -> Numbered:
     """As `number`, with the codes in the keys' own order."""
-    codes, distinct = number(keys)
-    order = np.argsort(distinct)
-    return invert(order).take(codes), distinct[order]
+    found = number(keys)
+    if (found.distinct[1:] > found.distinct[:-1]).all():
+        return found
+    order = np.argsort(found.distinct)
+    return Numbered(gather(invert(order), found.codes), found.distinct[order], found.rows[order])
+
+
+@kernel
+def gather(values: Ids, index: Ids) -> Ids:
+    """values[index], without the 64-bit copy of the index that NumPy makes first."""
+    gathered = np.empty(len(index), np.uint32)
+    for i in range(len(index)):
+        gathered[i] = values[index[i]]
+    return gathered
 
 
 def read_only(keys: Keys) -> Keys:
@@ -78,12 +113,21 @@ def offsets(sizes: Ids | Keys | Mask) -> Ids:
     return start
 
 
-def ranges(first: Ids | Keys, sizes: Ids | Keys) -> Ids:
-    """The ranges first[i], first[i] + 1, ... of the given sizes, one after another."""
+def ranges(first: Ids | Keys, sizes: Ids | Keys, stride: int = 1) -> Ids:
+    """The ranges first[i], first[i] + stride, ... of the given sizes, one after another."""
     start = offsets(sizes)
-    joined = np.repeat(first.astype(np.uint32) - start[:-1], sizes)
-    joined += np.arange(start[-1], dtype=np.uint32)
-    return joined
+    joined = np.empty(start[-1] + 8, np.uint32)
+    _ranges(np.array(first, np.uint32), start, stride, joined)
+    return joined[: start[-1]]
+
+
+@kernel
+def _ranges(first: Ids, start: Ids, stride: int, joined: Ids) -> None:
+    # Writing eight at a time, and past the end, spares short ranges an unpredictable loop.
+    for i in range(len(first)):
+        for done in range(0, start[i + 1] - start[i], 8):
+            for j in range(8):
+                joined[np.uint64(start[i] + done + j)] = first[i] + stride * (done + j)
 
 
 @kernel

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from release_audit.attacks.engine.arrays import offsets, pair, ranges, scatter_hash
+from release_audit.attacks.engine.arrays import gather, offsets, pair, ranges, scatter_hash
 from release_audit.attacks.engine.compiled import Ids, Keys, Mask, kernel
 
 
@@ -40,7 +40,7 @@ class Profiles:
 
     def spread(self, values: Ids) -> Ids:
         """One value for each profile, repeated for each of its items."""
-        return np.repeat(values, self.sizes)
+        return ranges(values, self.sizes, stride=0)
 
     def profile_of_items(self) -> Ids:
         return self.spread(np.arange(len(self), dtype=np.uint32))
@@ -51,7 +51,7 @@ class Profiles:
     def take(self, chosen: Keys | Ids) -> "Profiles":
         """The chosen profiles, with their people numbered anew."""
         sizes, person = self.sizes[chosen], self.person[chosen]
-        item = self.item.take(ranges(self.start[chosen], sizes))
+        item = gather(self.item, ranges(self.start[chosen], sizes))
         return Profiles(offsets(sizes), item, offsets(person[1:] != person[:-1]), self.item_count)
 
     def sorted(self) -> "Profiles":

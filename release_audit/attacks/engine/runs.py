@@ -24,7 +24,7 @@ def smallest_run_crowds(profiles: Profiles, k: int, _asked: Mask, _runner: Runne
         keys = _extend(run, crowd, profile, last, profiles.start, profiles.item)
         if not len(keys):
             break
-        run, distinct = number(keys)
+        run, distinct, _ = number(keys)
         run_count = len(distinct)
     return crowds
 

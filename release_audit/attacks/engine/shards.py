@@ -19,8 +19,7 @@ WORK_LIMIT_PER_ITEM = 20_000
 # A kernel counts its steps in meter[SPENT], and gives up once they pass meter[ALLOWED].
 SPENT, ALLOWED = 0, 1
 
-_MOST_SHARDS = 96
-_SMALLEST_SHARD = 20_000  # items held; a shard with fewer costs more to hand out than to do
+_SMALLEST_SHARD = 10_000  # in root costs; a smaller one takes longer to hand out than to do
 
 
 class Search(Protocol):
@@ -78,14 +77,14 @@ class Runner:
     def run(self, search: Search, crowds: Ids, items: int) -> Ids:
         """The smallest crowds, given upper bounds on them and the number of items that the data holds."""
         limit = WORK_LIMIT + WORK_LIMIT_PER_ITEM * items
-        spans = _split(search.root_costs())
         crowds, spent = crowds.copy(), 0
         running: dict[Future[Findings], Shard] = {}
         handed_out = 0
         with self.pool(search) as pool:
+            spans = _split(search.root_costs(), pool.width)
             try:
                 while running or handed_out < len(spans):
-                    for first, last in spans[handed_out : handed_out + pool.width - len(running)]:
+                    for first, last in spans[handed_out : handed_out + pool.width + 1 - len(running)]:
                         # Each shard starts from the crowds found so far, which lets it skip settled profiles.
                         shard = Shard(first, last, crowds.copy(), np.array([0, limit - spent], np.int64))
                         running[pool.submit(shard)] = shard
@@ -107,8 +106,8 @@ class Runner:
         return crowds
 
 
-def _split(costs: Keys) -> list[tuple[int, int]]:
+def _split(costs: Keys, width: int) -> list[tuple[int, int]]:
     total = np.cumsum(costs)
-    count = int(np.clip(total[-1] // _SMALLEST_SHARD, 1, _MOST_SHARDS))
+    count = int(np.clip(np.sqrt(total[-1] / _SMALLEST_SHARD * width), 1, total[-1] // _SMALLEST_SHARD + 1))
     cuts = np.searchsorted(total, total[-1] * np.arange(1, count) // count, side="right")
     return list(pairwise(sorted({0, *cuts.tolist(), len(costs)})))

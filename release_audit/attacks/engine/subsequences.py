@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from release_audit.attacks.engine.arrays import group
+from release_audit.attacks.engine.arrays import gather, group
 from release_audit.attacks.engine.compiled import Ids, Keys, Mask
 from release_audit.attacks.engine.profiles import Profiles
 from release_audit.attacks.engine.shards import Runner
@@ -24,9 +24,9 @@ def smallest_subsequence_crowds(profiles: Profiles, k: int, asked: Mask, runner:
     held, unsettled = profiles.take(order), unsettled[order]
     twin = held.first_twins(unsettled)
     found = np.where(unsettled & (twin == np.arange(len(twin))), crowds[order], np.uint32(0))
-    records, latest_start, latest = link(held.start, held.item, held.item_count)
+    records, latest_start, latest, latest_record = link(held.start, held.item, held.item_count)
     firsts = np.flatnonzero(records[:, PREVIOUS] == 0).astype(np.uint32)
-    root_start, root_match = group(held.item.take(firsts), firsts, held.item_count)
+    root_start, root_match = group(gather(held.item, firsts), firsts, held.item_count)
     sequences = Sequences(
         rotating=held.people < len(held),
         start=held.start,
@@ -34,6 +34,7 @@ def smallest_subsequence_crowds(profiles: Profiles, k: int, asked: Mask, runner:
         records=records,
         latest_start=latest_start,
         latest=latest,
+        latest_record=latest_record,
         roots=np.argsort(np.diff(root_start), kind="stable").astype(np.uint32),
         root_start=root_start,
         root_match=root_match,
@@ -51,7 +52,8 @@ class _Search:
     k: int
 
     def root_costs(self) -> Keys:
-        return np.diff(self.sequences.root_start)[self.sequences.roots].astype(np.int64)
+        matches = np.diff(self.sequences.root_start)[self.sequences.roots].astype(np.int64)
+        return matches * (len(self.sequences.latest) // len(self.sequences.person))
 
     def narrow(self, first: int, last: int, crowds: Ids, meter: Keys) -> None:
         narrow(self.sequences, self.k, first, last, crowds, meter)

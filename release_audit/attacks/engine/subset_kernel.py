@@ -24,14 +24,14 @@ from release_audit.attacks.engine.bit_table import (
     people_in_both,
     seat_holders,
 )
-from release_audit.attacks.engine.compiled import Ids, Keys, Words, inline, kernel, popcount, signed, step
+from release_audit.attacks.engine.compiled import Ids, Keys, Words, inline, kernel, popcount, prefetch, signed, step
 from release_audit.attacks.engine.shards import ALLOWED, SPENT
 
 _MOST_ROWS = 1 << 16
-_SPAN_WORDS = 512
+_FIRST_WORDS, _SPAN_WORDS = 32, 512
 _LOW_HALF = 0xFFFFFFFF
 _ONE = np.uint64(1)
-_ASKER, _BEST, _END, _NEXT, _AT = range(5)  # columns of Walk.askers; the last two repeat for each depth
+_ASKER, _BEST, _END, _NEXT = range(4)  # columns of Walk.askers; a link to the next asker follows for each depth
 
 
 class Questions(NamedTuple):
@@ -57,7 +57,7 @@ class Walk(NamedTuple):
     cost: Ids
     askers: Ids  # from index 1, so that 0 ends a bucket's chain
     known: Ids  # the askers' rows, one asker after another
-    buckets: Ids  # by depth and row: the first asker waiting there
+    buckets: Ids  # by depth and row: a link to the first asker waiting there, as (asker, place in `known`)
     waiting: Words  # by depth: a bit for each bucket that is not empty
     path: Keys  # by depth: the row added to the prefix
     budget: Keys  # by depth: how much of k is left before that
@@ -80,7 +80,7 @@ def narrow(holdings: Holdings, questions: Questions, first: int, last: int, crow
         cost=np.empty(rows, np.uint32),
         askers=np.empty((askers + 1, _NEXT + 2 * k), np.uint32),
         known=np.empty(min(len(questions.known), askers * questions.longest), np.uint32),
-        buckets=np.zeros((k, rows), np.uint32),
+        buckets=np.zeros((k, rows, 2), np.uint32),
         waiting=np.zeros((k, rows // 64 + 1), np.uint64),
         path=np.empty(k, np.int64),
         budget=np.empty(k, np.int64),
@@ -154,8 +154,8 @@ def _admit(
 
 @step
 def _wait(walk: Walk, depth: int, asker: int, at: int, row: int) -> None:
-    walk.askers[asker, _NEXT + 2 * depth], walk.askers[asker, _AT + 2 * depth] = walk.buckets[depth, row], at
-    walk.buckets[depth, row] = asker
+    walk.askers[asker, _NEXT + 2 * depth], walk.buckets[depth, row, 0] = walk.buckets[depth, row, 0], asker
+    walk.askers[asker, _NEXT + 2 * depth + 1], walk.buckets[depth, row, 1] = walk.buckets[depth, row, 1], at
     walk.waiting[depth, row >> 6] |= _ONE << np.uint64(row & 63)
 
 
@@ -180,10 +180,13 @@ def _walk(holdings: Holdings, table: BitTable, walk: Walk, k: int) -> None:
                 counted[i] = 0
             visit = 1 << 32
         left, deeper, steps = walk.budget[depth] - walk.cost[row], False, 8
-        following, walk.buckets[depth, row] = walk.buckets[depth, row], 0
+        following, following_at, link = walk.buckets[depth, row, 0], walk.buckets[depth, row, 1], _NEXT + 2 * depth
+        walk.buckets[depth, row, 0] = 0
         while following:
-            a = following
-            following, at = askers[a, _NEXT + 2 * depth], askers[a, _AT + 2 * depth] + 1
+            a, at = following, following_at + 1
+            following, following_at = askers[a, link], askers[a, link + 1]
+            prefetch(askers, following * askers.shape[1] + link)
+            prefetch(known, following_at + 1)
             best, rest = signed(askers[a, _BEST]), known[at : askers[a, _END]]
             steps += 8
             if best == 1:
@@ -247,7 +250,7 @@ def _count(holdings: Holdings, table: BitTable, walk: Walk, depth: int, row: int
     people, word, carry = walk.counted[row] - visit, walk.progress[row] >> 1, np.uint64(walk.progress[row] & 1)
     words = table.shape[WORDS]
     while word < words and people < limit:
-        last = min(words, word + min(max(word, 8), _SPAN_WORDS))
+        last = min(words, word + min(max(word, _FIRST_WORDS), _SPAN_WORDS))
         prefix = _prefix(holdings, table, walk, depth, word, last)
         found, carry = people_in_both(
             prefix, table.bits[row * words + word :], table.ends[word:], holdings.rotating, carry
@@ -263,7 +266,7 @@ def _all_fit(holdings: Holdings, table: BitTable, walk: Walk, depth: int, rows: 
     """Whether at least `limit` people fit the prefix and all the rows."""
     people, word, carry, words = 0, 0, np.uint64(0), table.shape[WORDS]
     while word < words and people < limit:
-        last = min(words, word + min(max(word, 8), _SPAN_WORDS))
+        last = min(words, word + min(max(word, _FIRST_WORDS), _SPAN_WORDS))
         both, span = _prefix(holdings, table, walk, depth, word, last), walk.span[: last - word]
         for row in rows:
             intersect(both, table.bits[row * words + word :], span)

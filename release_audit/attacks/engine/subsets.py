@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from release_audit.attacks.engine.arrays import group, invert, offsets, ranges
+from release_audit.attacks.engine.arrays import gather, group, invert, offsets, ranges
 from release_audit.attacks.engine.bit_table import Holdings
 from release_audit.attacks.engine.compiled import Ids, Keys, Mask
 from release_audit.attacks.engine.profiles import Profiles
@@ -38,7 +38,7 @@ def smallest_set_crowds(
     fits = fits or Fits(every[:-1], every[1:])
     held_before = offsets(np.bincount(profiles.item, minlength=profiles.item_count))
     holders = held_before[fits.high] - held_before[fits.low]
-    crowds: Ids = np.minimum.reduceat(holders.take(profiles.item), profiles.start[:-1])
+    crowds: Ids = np.minimum.reduceat(gather(holders, profiles.item), profiles.start[:-1])
     unsettled = np.flatnonzero(asked & (crowds > 1))
     if not len(unsettled):
         return crowds
@@ -46,7 +46,7 @@ def smallest_set_crowds(
     cost = np.ones(profiles.item_count, np.uint32) if cost is None else cost
     rarest_first = np.argsort(holders, kind="stable").astype(np.uint32)
     askers = profiles.take(unsettled)
-    askers = askers.with_items(invert(rarest_first).take(askers.item), askers.item_count).sorted()
+    askers = askers.with_items(gather(invert(rarest_first), askers.item), askers.item_count).sorted()
     twin = askers.first_twins(np.ones(len(askers), np.bool_))
     is_first = twin == np.arange(len(twin))
     askers = askers.take(np.flatnonzero(is_first))
@@ -55,7 +55,7 @@ def smallest_set_crowds(
     k = min(k, int(askers.sizes.max()))
     root_counts = np.maximum(askers.sizes.astype(np.int64) - k, 0) + 1
     entries = ranges(askers.start[:-1], root_counts)
-    root_start, root_entry = group(askers.item.take(entries), entries, profiles.item_count)
+    root_start, root_entry = group(gather(askers.item, entries), entries, profiles.item_count)
     roots = np.flatnonzero(root_start[1:] > root_start[:-1])
 
     held = profiles.take(profiles.busiest_first())
@@ -72,7 +72,7 @@ def smallest_set_crowds(
         root_start=np.append(root_start[roots], root_start[-1]),
         root_entry=root_entry,
     )
-    costs = (holders[rarest_first[roots]] + np.diff(questions.root_start)).astype(np.int64)
+    costs = holders[rarest_first[roots]] + np.diff(questions.root_start) * np.int64(len(askers.item) // len(askers))
     found = runner.run(_Search(holdings, questions, costs), crowds[unsettled[is_first]], len(profiles.item))
     crowds[unsettled] = found[offsets(is_first)[twin]]
     return crowds
@@ -100,7 +100,7 @@ def _search_multisets(profiles: Profiles, k: int, asked: Mask, runner: Runner) -
     np.maximum.at(levels, distinct.item, count)
     end = offsets(levels)[1:]
     cost = np.repeat(end, levels) - np.arange(end[-1], dtype=np.uint32)
-    item = ranges(end.take(distinct.item) - count, count)
+    item = ranges(gather(end, distinct.item) - count, count)
     expanded = replace(distinct, start=offsets(count)[distinct.start], item=item, item_count=len(cost))
     return smallest_set_crowds(expanded, k, asked, runner, cost=cost)
 
