@@ -84,6 +84,10 @@ class Home:
         log.warning("Created a new home in %s. It knows of no earlier release.", self.root)
         return self
 
+    def run_lock(self, extract: str) -> FileLock:
+        """Held for the length of a run, so that runs on one extract take turns."""
+        return FileLock(self.private / f"{extract}.lock")
+
     def keyed(self, purpose: str, message: str) -> bytes:
         """A digest that only this home can compute."""
         return hmac.digest(self._secret.read_bytes(), f"{purpose}\0{message}".encode(), "sha256")

@@ -13,11 +13,19 @@ from release_audit.frames import UserFrame
 from release_audit.ingest.columns import Wanted
 
 _SAMPLE = 2_048
+_EARTH_RADIUS_M = 6_371_008.8
 
 
 def in_range(lat: pl.Expr, lng: pl.Expr) -> pl.Expr:
     """H3 would wrap latitude 95 to a valid cell, so every position passes this first."""
     return (lat.is_between(-90, 90) & lng.is_between(-180, 180)).fill_null(False)
+
+
+def distance_m(lat: str, lng: str, other_lat: str, other_lng: str) -> pl.Expr:
+    """The great-circle distance between two pairs of columns."""
+    a, b, across = pl.col(lat).radians(), pl.col(other_lat).radians(), (pl.col(lng) - pl.col(other_lng)).radians()
+    haversine = ((a - b) / 2).sin() ** 2 + a.cos() * b.cos() * (across / 2).sin() ** 2
+    return 2 * _EARTH_RADIUS_M * haversine.clip(0, 1).sqrt().arcsin()
 
 
 def checked_positions(frame: UserFrame, lat_col: str, lng_col: str) -> pl.DataFrame:

@@ -9,6 +9,7 @@ from release_audit.ingest.read import read_extract
 from release_audit.ingest.validate import validate_rows
 from release_audit.protections.candidate import to_table
 from release_audit.protections.generalise import assign_places, generalise
+from release_audit.protections.suppression import protect
 from release_audit.workspace import CANDIDATE, Record, Workspace
 
 
@@ -36,14 +37,9 @@ def find_places(work: Workspace) -> Record:
 
 def build_candidate(work: Workspace, runner: Runner) -> Record:
     generalised = generalise(work.load("places", "placed"), work.load("places", "places"), work.policy.release)
+    candidate, counts = protect(generalised, work.policy, runner)
     # The same extract and settings give the same pseudonyms, so a retry gives the same bytes.
-    table, behind = to_table(generalised, work.home.keyed("pseudonyms", f"{work.extract} {work.recipe}"))
-    counts = {
-        "rows": len(table),
-        "people": len(generalised.people),
-        "pseudonyms": len(behind),
-        "generalised_rows": len(generalised),
-    }
+    table, behind = to_table(candidate, work.home.keyed("pseudonyms", f"{work.extract} {work.recipe}"))
     facts = {"input": work.facts("places")["input"], "candidate": counts}
     work.save(CANDIDATE, facts, candidate=table, behind=pl.DataFrame(behind))
     return counts

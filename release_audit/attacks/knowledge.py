@@ -32,6 +32,7 @@ class Knowledge:
     detail: tuple[str, NDArray[Any]] | None = None
     ordered: bool = False
     consecutive: bool = False
+    weaker_than_times: bool = False  # whoever shares k visits, place and time, also fits k of these facts
 
     def smallest_crowds(self, k: int, runner: Runner, asked: Mask | None = None) -> Ids:
         """The smallest crowd that k facts narrow each profile to; exact for those `asked`, by default all."""
@@ -44,16 +45,23 @@ def _every_place(visits: Visits) -> Ids:
 
 
 def location(visits: Visits) -> Knowledge:
-    return Knowledge(visits.places, smallest_multiset_crowds, _every_place(visits))
+    return Knowledge(visits.places, smallest_multiset_crowds, _every_place(visits), weaker_than_times=True)
 
 
 def unique_location(visits: Visits) -> Knowledge:
-    return Knowledge(visits.places.tally[0], smallest_set_crowds, _every_place(visits))
+    return Knowledge(visits.places.tally[0], smallest_set_crowds, _every_place(visits), weaker_than_times=True)
 
 
 def location_sequence(visits: Visits, consecutive: bool) -> Knowledge:
     search = smallest_run_crowds if consecutive else smallest_subsequence_crowds
-    return Knowledge(visits.places, search, _every_place(visits), ordered=True, consecutive=consecutive)
+    return Knowledge(
+        visits.places,
+        search,
+        _every_place(visits),
+        ordered=True,
+        consecutive=consecutive,
+        weaker_than_times=not consecutive,
+    )
 
 
 def location_time(visits: Visits) -> Knowledge:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from release_audit.attacks import knowledge
-from release_audit.attacks.engine.compiled import Ids
+from release_audit.attacks.engine.compiled import Ids, Mask
 from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.knowledge import Knowledge
 from release_audit.attacks.visits import Visits
@@ -25,14 +25,15 @@ class Model:
     def searches(self, visits: Visits, gate: Gate) -> Iterator[tuple[Knowledge, int]]:
         return ((reading, self.fixed_k or gate.knowledge_length) for reading in self.readings(visits, gate.tolerance))
 
-    def profile_crowds(self, visits: Visits, gate: Gate, runner: Runner) -> Ids:
-        crowds: Ids = np.minimum.reduce([known.smallest_crowds(k, runner) for known, k in self.searches(visits, gate)])
-        return crowds
-
-    def person_crowds(self, visits: Visits, gate: Gate, runner: Runner) -> Ids:
-        """Each person's smallest crowd under any of their pseudonyms."""
-        firsts = np.flatnonzero(np.diff(visits.places.person, prepend=-1))
-        return np.minimum.reduceat(self.profile_crowds(visits, gate, runner), firsts)
+    def person_crowds(self, visits: Visits, gate: Gate, runner: Runner, targets: Mask | None = None) -> Ids:
+        """Each target's smallest crowd under any of their pseudonyms; by default, everyone's."""
+        person = visits.places.person
+        asked = None if targets is None else targets[person]
+        crowds = np.minimum.reduce(
+            [known.smallest_crowds(k, runner, asked) for known, k in self.searches(visits, gate)]
+        )
+        smallest: Ids = np.minimum.reduceat(crowds, np.flatnonzero(np.diff(person, prepend=-1)))
+        return smallest if targets is None else smallest[targets]
 
 
 MODELS = (

@@ -28,6 +28,8 @@ def audit_and_show(home: Home, extract: Path, policy_file: Path | None, as_json:
                 display.say(f"{'Already published' if folder in earlier else 'Published'}: {folder}")
             else:
                 display.say(f"Nothing was published. {verdict.next_step}")
+            if (report := home.private / verdict.extract / "report.html").exists():
+                display.say(f"Report: {report}")
             if verdict.input["quarantined"]:
                 display.say(f"Quarantined rows: {home.private / verdict.extract / 'quarantine.csv'}")
     return _EXIT[outcome]

@@ -62,6 +62,17 @@ def run(extract: Extract, policy: PolicyOption = None, as_json: JsonOption = Fal
 
 
 @app.command()
+def suggest(
+    extract: Extract, policy: PolicyOption = None, as_json: JsonOption = False, home: HomeOption = None
+) -> None:
+    """List forms of an extract that would pass, with what each costs."""
+    from release_audit.cli.suggest import suggest_and_show
+
+    if not suggest_and_show(Home.locate(home), extract, policy, as_json).suggestions:
+        raise typer.Exit(display.BLOCKED)
+
+
+@app.command()
 def ui(
     port: Annotated[int, typer.Option(min=1, max=65_535, help="The port on 127.0.0.1.")] = 3000,
     home: HomeOption = None,

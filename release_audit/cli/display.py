@@ -42,7 +42,7 @@ class _Forward(logging.Handler):
 
 
 @contextmanager
-def progress() -> Iterator[None]:
+def progress() -> Iterator[Callable[[str, float], None]]:
     """Show the current step on standard error: as a spinner on a terminal, else as a line for each step."""
     console = _console(stderr=True)
     shown: set[str] = set()
@@ -60,7 +60,7 @@ def progress() -> Iterator[None]:
     steps.addHandler(handler)
     try:
         with console.status("starting") as status:
-            yield
+            yield show
     finally:
         steps.removeHandler(handler)
 

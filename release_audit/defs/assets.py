@@ -12,6 +12,7 @@ from release_audit.defs.resources import AuditResource, Outcome, progress_of, ta
 from release_audit.gate.attackers import ATTACKERS, Attacker
 from release_audit.gate.judge import decide, judge, run_attacker
 from release_audit.gate.publish import publish
+from release_audit.report.render import write_report
 
 extracts = dg.DynamicPartitionsDefinition(name="extracts")
 
@@ -59,6 +60,14 @@ def _attacker_asset(attacker: Attacker) -> dg.AssetsDefinition:
 attackers = [_attacker_asset(attacker) for attacker in ATTACKERS]
 
 
+@_asset("gate", "html", deps=attackers)
+def audit_report(context: dg.AssetExecutionContext, audit: AuditResource) -> Materialized:
+    """One HTML file to read and sign. It follows the attackers, not the verdict, so a blocked release has one too."""
+    runner = Runner(progress=progress_of(context))
+    report = audit.perform(context, lambda work: write_report(work, audit.ledger(), runner))
+    return dg.MaterializeResult(metadata={"report": dg.MetadataValue.path(report)})
+
+
 @_asset("gate", "duckdb", deps=attackers)
 def risk_verdict(context: dg.AssetExecutionContext, audit: AuditResource) -> Materialized:
     """Whether the candidate meets the policy against every attacker. Recorded in the ledger."""
@@ -77,7 +86,7 @@ def risk_below_threshold(context: dg.AssetCheckExecutionContext, audit: AuditRes
     return dg.AssetCheckResult(passed=verdict.passed, description=verdict.headline, metadata=verdict_metadata(verdict))
 
 
-@_asset("gate", "parquet", deps=[risk_verdict])
+@_asset("gate", "parquet", deps=[risk_verdict, audit_report])
 def published_release(context: dg.AssetExecutionContext, audit: AuditResource) -> Materialized:
     """The release in published/. Written only under a passing verdict on these very bytes, and only once."""
     folder = audit.perform(context, lambda work: publish(work, audit.ledger()))
@@ -91,6 +100,7 @@ ASSETS = [
     places,
     release_candidate,
     *attackers,
+    audit_report,
     risk_verdict,
     published_release,
 ]

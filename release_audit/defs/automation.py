@@ -9,7 +9,7 @@ import dagster as dg
 from filelock import FileLock, Timeout
 
 from release_audit.defs.assets import extracts
-from release_audit.defs.resources import OUTCOME_TAG, PARTITION_TAG, Outcome, run_lock
+from release_audit.defs.resources import OUTCOME_TAG, PARTITION_TAG, Outcome
 from release_audit.errors import AuditError, PolicyError
 from release_audit.gate.ledger import Ledger
 from release_audit.home import Home, write_whole
@@ -98,6 +98,6 @@ def _end_dead_runs(home: Home, instance: dg.DagsterInstance) -> None:
         run = record.dagster_run
         extract, age = run.tags.get(PARTITION_TAG, ""), time.time() - record.update_timestamp.timestamp()
         if KEY.fullmatch(extract) and (home.private / extract).exists() and age > _LAUNCH_SECONDS:
-            with suppress(Timeout), run_lock(home, extract).acquire(timeout=0):
+            with suppress(Timeout), home.run_lock(extract).acquire(timeout=0):
                 instance.report_run_failed(run, "The run's process has gone.")
                 instance.add_run_tags(run.run_id, {OUTCOME_TAG: Outcome.CRASHED.value})

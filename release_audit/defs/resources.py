@@ -10,11 +10,10 @@ from typing import Any, TypeVar
 
 import dagster as dg
 from dagster_duckdb import DuckDBResource
-from filelock import FileLock
 from polars.exceptions import PanicException
 from pydantic import Field, PrivateAttr
 
-from release_audit.errors import AuditError, GateError, describe_crash
+from release_audit.errors import AuditError, GateError, UnfinishedError, describe_crash
 from release_audit.gate.ledger import SETTINGS, Ledger
 from release_audit.home import Home
 from release_audit.ingest.extracts import KEY
@@ -40,11 +39,6 @@ class Outcome(StrEnum):
     CRASHED = "crashed"
 
 
-def run_lock(home: Home, extract: str) -> FileLock:
-    """Held for the length of a run, so that runs on one extract take turns."""
-    return FileLock(home.private / f"{extract}.lock")
-
-
 def tag_outcome(context: Context, outcome: Outcome) -> None:
     context.instance.add_run_tags(context.run.run_id, {OUTCOME_TAG: outcome.value})
 
@@ -60,7 +54,7 @@ class AuditResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["AuditResource"]:
         extract = context.run.tags.get(PARTITION_TAG, "") if context.run else ""
         home = Home(Path(self.home)).create()
-        with run_lock(home, extract) if KEY.fullmatch(extract) else nullcontext():
+        with home.run_lock(extract) if KEY.fullmatch(extract) else nullcontext():
             try:
                 yield self
             finally:
@@ -77,7 +71,7 @@ class AuditResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         try:
             policy = load_policy(Path(self.policy_file or home.policy))
             return action(Workspace(home, context.run.tags.get(PARTITION_TAG, ""), policy, self._memory))
-        except GateError as error:
+        except (GateError, UnfinishedError) as error:
             outcome, message = Outcome.BLOCKED, f"Blocked: {error}"
         except AuditError as error:
             outcome, message = Outcome.UNUSABLE, str(error)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.models import MODELS, Model
@@ -22,6 +23,7 @@ class Trial:
 @dataclass(frozen=True)
 class Attacker:
     name: str
+    threat: Literal["Singling out", "Linkability", "Inference"]
     description: str
     attack: Callable[[Trial], Result]
 
@@ -32,7 +34,7 @@ def _singling_out(model: Model) -> Attacker:
         crowds = model.person_crowds(trial.candidate.visits, gate, trial.runner)
         return judge_crowds(crowds, gate, model.knows.format(k=gate.knowledge_length))
 
-    return Attacker(model.name, f"Tries to single people out, knowing {model.knows.format(k='k')}.", attack)
+    return Attacker(model.name, "Singling out", f"Knows {model.knows.format(k='some')}.", attack)
 
 
 ATTACKERS = tuple(map(_singling_out, MODELS))

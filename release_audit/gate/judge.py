@@ -10,7 +10,7 @@ from release_audit.attacks.engine.shards import Runner, threads
 from release_audit.errors import UnfinishedError
 from release_audit.gate.attackers import ATTACKERS, Attacker, Trial
 from release_audit.gate.ledger import Ledger
-from release_audit.gate.results import Result
+from release_audit.gate.results import Result, too_little_kept
 from release_audit.gate.verdict import Verdict
 from release_audit.home import write_whole
 from release_audit.workspace import CANDIDATE, Workspace
@@ -54,14 +54,16 @@ def judge(work: Workspace, ledger: Ledger) -> Verdict:
             results[attacker.name] = Result(passed=False, finding=finding)
     worst_first = sorted(results, key=lambda name: results[name].severity, reverse=True)
     reasons = [results[name].finding for name in worst_first if not results[name].passed]
-    deciding = worst_first[0]
+    deciding: str | None = worst_first[0]
+    if shortfall := too_little_kept(facts["candidate"], work.policy.gate):
+        reasons, deciding = [shortfall, *reasons], None
     if objection := ledger.objection(work.extract, about["candidate_sha256"]):
-        reasons.append(objection)
+        reasons, deciding = [*reasons, objection], deciding if reasons else None
     return Verdict(
         extract=work.extract,
         passed=not reasons,
         reasons=reasons,
-        deciding_attacker=deciding if not (reasons and results[deciding].passed) else None,
+        deciding_attacker=deciding,
         decided_at=datetime.now(UTC).replace(microsecond=0),
         candidate_sha256=about["candidate_sha256"],
         policy_sha256=about["policy_sha256"],

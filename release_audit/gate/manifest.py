@@ -7,10 +7,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import h3
-
 from release_audit.gate.verdict import Verdict
 from release_audit.policy import Policy
+from release_audit.wording import cell_width
 from release_audit.workspace import sha256_of
 
 FORMAT_VERSION = 1
@@ -24,9 +23,7 @@ _PSEUDONYMS = {"per_release": "for this release", "per_week": "each week", "per_
 def describe_columns(policy: Policy) -> dict[str, str]:
     """Each published column and its precision."""
     release = policy.release
-    across_m = 2 * h3.average_hexagon_edge_length(release.h3_resolution, "m")
-    across = f"{across_m / 1000:,.1f} km" if across_m >= 1000 else f"{across_m:.0f} m"
-    cell = f"An H3 cell at resolution {release.h3_resolution}, about {across} across."
+    cell = f"An H3 cell at resolution {release.h3_resolution}, about {cell_width(release.h3_resolution)} across."
     return {
         "uid": f"A random pseudonym, new {_PSEUDONYMS[release.pseudonyms]}.",
         "datetime": f"The start of the visit's time bucket ({release.time_precision}, {policy.input.timezone}).",

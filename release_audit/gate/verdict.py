@@ -29,6 +29,14 @@ class Verdict(BaseModel):
     gate: dict[str, Any]
 
     @property
+    def mean_risk(self) -> float | None:
+        """The worst attacker's mean risk."""
+        return max(
+            (result.figures["mean_risk"] for result in self.attackers.values() if "mean_risk" in result.figures),
+            default=None,
+        )
+
+    @property
     def headline(self) -> str:
         return (
             "Passed: this release meets the policy against these attackers."
@@ -40,6 +48,7 @@ class Verdict(BaseModel):
     def next_step(self) -> str:
         if self.passed:
             return f"Share published/{self.extract}. `release-audit verify` checks any copy of it."
-        if self.deciding_attacker is None or self.attackers[self.deciding_attacker].value is None:
+        unmeasured = any(result.value is None for result in self.attackers.values())
+        if unmeasured or not (self.deciding_attacker or self.candidate["suppressed_rows"]):
             return "Deal with the reason above, then audit again."
         return "Run `release-audit suggest` on this extract to see forms that would pass, and what each costs."

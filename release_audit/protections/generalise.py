@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.arrays import gather, pair, rank
+from release_audit.attacks.engine.arrays import gather, pair, ranges, rank
 from release_audit.attacks.engine.compiled import Mask
 from release_audit.attacks.visits import Visits, index_visits
 from release_audit.places import Locations, describe_cells, index_cells
@@ -26,6 +26,23 @@ class Generalised:
 
     def __len__(self) -> int:
         return len(self.visits.places.item)
+
+    def rows(self, people: pl.Series) -> pl.DataFrame:
+        """Some people's visits: `person`, `pseudonym` and `place` as numbers, and `datetime`."""
+        profiles = self.visits.places
+        chosen = np.flatnonzero(self.people.is_in(people.implode()).to_numpy()[profiles.person])
+        rows, pseudonym = (
+            ranges(profiles.start[chosen], profiles.sizes[chosen]),
+            ranges(chosen, profiles.sizes[chosen], 0),
+        )
+        return pl.DataFrame(
+            {
+                "person": self.people.gather(gather(profiles.person, pseudonym)),
+                "pseudonym": pseudonym,
+                "place": gather(profiles.item, rows),
+                "datetime": self.times.gather(gather(self.visits.time, rows)),
+            }
+        )
 
     def keep(self, kept: Mask) -> "Generalised":
         """Only some of the visits, at least one."""

@@ -30,8 +30,8 @@ class Profiles:
         return np.diff(self.start)
 
     @cached_property
-    def solved(self) -> dict[int, Ids]:
-        """Everyone's unordered crowds by k, once found: two attackers need them."""
+    def solved(self) -> dict[tuple[int, int], Ids]:
+        """Everyone's unordered crowds by k and cap, once found: two attackers need them."""
         return {}
 
     @property

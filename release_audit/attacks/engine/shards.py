@@ -69,15 +69,19 @@ def threads(search: Search) -> Iterator[Pool]:
 
 @dataclass(frozen=True)
 class Runner:
-    """Where searches run, and who hears of their progress (a share from 0 to 1, about once a second)."""
+    """Where searches run, and who hears of their progress (a share from 0 to 1, about once a second).
+
+    A search need not tell crowds of `enough` or more apart: it may report any of them as `enough`.
+    """
 
     pool: Callable[[Search], AbstractContextManager[Pool]] = threads
     progress: Callable[[float], Any] = lambda _share: None
+    enough: int = 2**32 - 1
 
     def run(self, search: Search, crowds: Ids, items: int) -> Ids:
         """The smallest crowds, given upper bounds on them and the number of items that the data holds."""
         limit = WORK_LIMIT + WORK_LIMIT_PER_ITEM * items
-        crowds, spent = crowds.copy(), 0
+        crowds, spent = crowds.clip(max=self.enough), 0
         running: dict[Future[Findings], Shard] = {}
         handed_out = 0
         with self.pool(search) as pool:

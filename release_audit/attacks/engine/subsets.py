@@ -80,11 +80,11 @@ def smallest_set_crowds(
 
 def smallest_multiset_crowds(profiles: Profiles, k: int, asked: Mask, runner: Runner) -> Ids:
     """As `smallest_set_crowds`, where items repeat and a match needs each at least as often as known."""
-    crowds = profiles.solved.get(k)
+    crowds = profiles.solved.get((k, runner.enough))
     if crowds is None:
         crowds = _search_multisets(profiles, k, asked, runner)
         if asked.all():
-            profiles.solved[k] = crowds
+            profiles.solved[k, runner.enough] = crowds
     return crowds.copy()
 
 

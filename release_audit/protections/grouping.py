@@ -1,0 +1,158 @@
+"""Trims profiles until each is identical to enough others.
+
+Identical profiles fit each other's every instance, so a group of them is a crowd against any
+attacker. This is greedy: it founds groups on the longest *patterns* of shared items that random
+splits can find, lets everyone who holds such a pattern join, and then turns to shorter ones.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from release_audit.attacks.engine.compiled import Ids, Mask, kernel, step
+from release_audit.attacks.engine.profiles import Profiles
+
+TRIES = 12  # splits for each length of pattern; ten times as many keep about 1% more
+_NOISE = 1.5
+_SEED = 0
+
+
+class _State(NamedTuple):
+    start: Ids
+    item: Ids
+    kept: Mask  # by item of a profile
+    ungrouped: Mask  # by profile
+
+
+def group_identical(profiles: Profiles, size: int, tries: int = TRIES) -> Mask:
+    """Which items to keep, so that each profile that keeps any is identical to at least `size` - 1 others.
+
+    Items must be distinct within a profile, and no two profiles of one person may share any.
+    """
+    # Short profiles have the fewest options, so they are the first to found a group.
+    shortest_first = np.argsort(profiles.sizes, kind="stable").astype(np.uint32)
+    rng = np.random.default_rng(_SEED)
+
+    def new_state() -> _State:
+        return _State(
+            profiles.start, profiles.item, np.zeros(len(profiles.item), np.bool_), np.ones(len(profiles), np.bool_)
+        )
+
+    def found_groups(state: _State, length: int) -> Ids:
+        pool = shortest_first[(state.ungrouped & (profiles.sizes >= length))[shortest_first]]
+        if len(pool) < size:
+            return pool[:0]
+        return _found_groups(state, pool, rng.lognormal(0, _NOISE, profiles.item_count), size, length)
+
+    trial, state = new_state(), new_state()
+    found_groups(trial, 1)
+    length = int(np.add.reduceat(trial.kept, profiles.start[:-1], dtype=np.uint32).max())
+    while length:
+        _join(state, np.concatenate([found_groups(state, length) for _ in range(tries)]), profiles.item_count)
+        length = min(length - 1, length * 9 // 10 + 1)
+    return state.kept
+
+
+@kernel
+def _found_groups(state: _State, members: Ids, favour: NDArray[np.float64], size: int, length: int) -> Ids:
+    """Split the members again and again by favoured items that `size` of them share.
+
+    A part that cannot be split founds a group if it shares `length` items. Returns one profile of each group.
+    """
+    start, item = state.start, state.item
+    count, end = np.zeros(len(favour), np.uint32), np.zeros(len(favour), np.uint32)
+    touched, options = np.empty(len(favour) + 1, np.uint32), np.empty(len(favour), np.uint32)
+    holders, placed_by = np.empty(len(item), np.uint32), np.zeros(len(start), np.uint32)
+    moved, founders = np.empty(len(members), np.uint32), np.empty(len(members), np.uint32)
+    parts = np.empty((len(members), 2), np.int64)
+    parts[0, 0], parts[0, 1] = 0, len(members)
+    waiting, turn, founded = 1, 0, 0
+    while waiting:
+        waiting, turn = waiting - 1, turn + 1
+        first, last = parts[waiting, 0], parts[waiting, 1]
+        items = shared = choices = listed = 0
+        for p in members[first:last]:
+            for i in item[start[p] : start[p + 1]]:
+                touched[items] = i
+                items += count[i] == 0
+                count[i] += 1
+        for i in touched[:items]:
+            shared += count[i] == last - first
+            if size <= count[i] < last - first:
+                options[choices], end[i] = i, listed + 1
+                choices, listed = choices + 1, listed + count[i]
+        if choices and shared + choices >= length:
+            _list_holders(state, members[first:last], end, holders)
+            cut, appeal = first, np.empty(choices)
+            for choice in range(choices):
+                appeal[choice] = -favour[options[choice]] * count[options[choice]]
+            for choice in np.argsort(appeal):
+                i, free = options[choice], 0
+                for p in holders[end[i] - 1 - count[i] : end[i] - 1]:
+                    if placed_by[p] != turn:
+                        moved[cut + free] = p
+                        free += 1
+                if free >= size:
+                    for p in moved[cut : cut + free]:
+                        placed_by[p] = turn
+                    parts[waiting, 0], parts[waiting, 1] = cut, cut + free
+                    waiting, cut = waiting + 1, cut + free
+            for at in range(first, cut):
+                members[at] = moved[at]
+        elif not choices and shared >= length:
+            founders[founded] = members[first]
+            founded += 1
+            for p in members[first : first + size]:
+                state.ungrouped[p] = False
+                for j in range(start[p], start[p + 1]):
+                    state.kept[j] = count[item[j]] == last - first
+        for i in touched[:items]:
+            count[i] = end[i] = 0
+    return founders[:founded].copy()
+
+
+@step
+def _list_holders(state: _State, members: Ids, end: Ids, holders: Ids) -> None:
+    """Append each member to the list of each of its items; `end` is 1 past a list's end, or 0 for no list."""
+    for p in members:
+        for i in state.item[state.start[p] : state.start[p + 1]]:
+            if end[i]:
+                holders[end[i] - 1] = p
+                end[i] += 1
+
+
+@kernel
+def _join(state: _State, founders: Ids, item_count: int) -> None:
+    """Put each ungrouped profile in the group with the longest of the founders' patterns that it holds."""
+    start, item, kept = state.start, state.item, state.kept
+    first_with, next_with = np.zeros(item_count, np.int64), np.empty(len(founders) + 1, np.int64)
+    for number, p in enumerate(founders, 1):
+        j = start[p]
+        while not kept[j]:
+            j += np.uint32(1)
+        next_with[number], first_with[item[j]] = first_with[item[j]], number
+    after = np.zeros(item_count, np.int64)  # 1 past where the latest profile to hold an item has it
+    for p in range(len(state.ungrouped) if len(founders) else 0):
+        if not state.ungrouped[p]:
+            continue
+        for j in range(start[p], start[p + 1]):
+            after[item[j]] = j + 1
+        best = longest = 0
+        for i in item[start[p] : start[p + 1]]:
+            number = first_with[i]
+            while number:
+                founder, length = founders[number - 1], 0
+                for j in range(start[founder], start[founder + 1]):
+                    length += kept[j]
+                    if kept[j] and after[item[j]] <= start[p]:
+                        length = 0
+                        break
+                if length > longest:
+                    best, longest = founder, length
+                number = next_with[number]
+        if longest:
+            state.ungrouped[p] = False
+            for j in range(start[best], start[best + 1]):
+                if kept[j]:
+                    kept[after[item[j]] - 1] = True

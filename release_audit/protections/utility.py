@@ -1,0 +1,147 @@
+"""What a form costs, in a steward's terms. Everything is measured against the validated extract."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+from pydantic import BaseModel
+
+from release_audit.attacks.engine.compiled import Ids
+from release_audit.places import Locations, describe_cells, distance_m, index_cells, look_up
+from release_audit.policy import Release
+from release_audit.precision import start_of_bucket
+from release_audit.protections.generalise import Generalised, assign_places
+
+SAMPLE_PEOPLE = 25_000
+_MOST_AREAS = 400
+_MINUTE_US = 60_000_000
+
+
+class Utility(BaseModel):
+    """Shares run from 0 to 1. An error is the share of the total that would have to move to be right."""
+
+    people_kept: float
+    visits_kept: float
+    moves_kept: float | None  # steps from one place to another that can still be followed
+    displacement_m: float | None  # median, from a kept visit to its place's centre
+    displacement_minutes: float  # median, from a kept visit back to its bucket's start
+    area_error: float  # visits per area
+    hourly_error: float  # visits per hour of the day
+    flow_error: float | None  # moves per pair of areas
+    areas: int
+    areas_lost: int  # with visits in the extract, and none kept
+    hours_lost: list[int]  # hours of the day, likewise
+
+
+def sample_people(validated: pl.LazyFrame, people: int, most: int = SAMPLE_PEOPLE) -> pl.DataFrame:
+    """The visits of everyone or, past `most` people, of about that many; by person and time."""
+    if people > most:
+        validated = validated.filter(pl.col("person").hash(0) % people < most)
+    return validated.sort("person", "datetime", pl.exclude("person", "datetime")).collect()
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """Validated visits, as `sample_people` gives them, to measure forms against."""
+
+    visits: pl.DataFrame
+    locations: Locations | None
+
+    @cached_property
+    def _positions(self) -> pl.DataFrame:
+        return (
+            self.visits.select("lat", "lng")
+            if self.locations is None
+            else self.locations.table[self.visits["location"]]
+        )
+
+    @cached_property
+    def area_resolution(self) -> int | None:
+        """The finest H3 resolution, up to 8, at which a map of the extract stays readable; None without positions."""
+        if self._positions["lat"].has_nulls():
+            return None
+        some = self._positions.gather_every(len(self.visits) // 20_000 + 1)
+        return next((res for res in range(8, 0, -1) if len(index_cells(some, res)[1]) <= _MOST_AREAS), 0)
+
+    @cached_property
+    def areas(self) -> tuple[Ids, pl.DataFrame]:
+        """Each visit's area, and the table of areas. Places without positions are their own areas."""
+        if self.locations is not None and self.area_resolution is None:
+            return self.visits["location"].to_numpy(), self.locations.table
+        codes, cells = index_cells(self._positions, self.area_resolution or 0)
+        return codes, describe_cells(cells)
+
+    def compare(self, candidate: Generalised, release: Release) -> pl.DataFrame:
+        """Each visit beside what the candidate shows of it; `pseudonym` is null for one that was removed.
+
+        `shown_zone` is the finest unit that both a place and an area lie in, and `zone` that of the visit's area.
+        """
+        placed, places = assign_places(self.visits, release.h3_resolution, self.locations)
+        area, areas = self.areas
+        zones = [table["place"] for table in (areas, places)]
+        if self.area_resolution is not None:
+            resolution = self.area_resolution if self.locations else min(self.area_resolution, release.h3_resolution)
+            zones = [
+                cells.gather(codes) for codes, cells in (index_cells(table, resolution) for table in (areas, places))
+            ]
+        visits = placed.with_columns(
+            *self._positions.select("lat", "lng"),
+            *places.select(shown_lat="lat", shown_lng="lng")[placed["place"]],
+            area=area,
+            zone=zones[0].gather(area),
+            shown_zone=zones[1].gather(placed["place"]),
+            bucket=start_of_bucket(placed["datetime"], release.time_precision),
+        )
+        kept = candidate.rows(people=self.visits["person"].unique()).rename({"datetime": "bucket"})
+        kept = kept.with_columns(place=look_up(candidate.places["place"], places["place"]).gather(kept["place"]))
+        return visits.join(kept, ["person", "bucket", "place"], "left", maintain_order="left")
+
+
+def measure(compared: pl.DataFrame) -> Utility:
+    """The utility of a form, from `Yardstick.compare`."""
+    same_person, followed = (pl.col(name) == pl.col(name).shift() for name in ("person", "pseudonym"))
+    visits = compared.with_columns(
+        kept=pl.col("pseudonym").is_not_null(),
+        move=(same_person & (pl.col("place") != pl.col("place").shift())).fill_null(False),
+        followed=followed.fill_null(False),
+        origin=pl.when(same_person).then(pl.col("area").shift()),
+        origin_zone=pl.col("zone").shift(),
+        hour=pl.col("datetime").dt.hour(),
+    )
+    # A release holds a repeat within a place and bucket once, and shows no order within a bucket.
+    shown = visits.filter("kept").unique(["pseudonym", "bucket", "place"]).sort("pseudonym", "bucket", "place")
+    shown = shown.select("bucket", zone="shown_zone", origin_zone=pl.when(followed).then(pl.col("shown_zone").shift()))
+    flows = visits.filter(pl.col("origin") != pl.col("area"))
+    minutes = (pl.col("datetime") - pl.col("bucket")).dt.total_microseconds() / _MINUTE_US
+    figures = visits.select(
+        people_kept=pl.col("person").filter("kept").n_unique() / pl.col("person").n_unique(),
+        visits_kept=pl.mean("kept"),
+        moves_kept=pl.col("followed").filter("move").mean(),
+        displacement_m=distance_m("lat", "lng", "shown_lat", "shown_lng").filter("kept").median(),
+        displacement_minutes=minutes.filter("kept").median().fill_null(0),
+        areas=pl.col("area").n_unique(),
+        areas_lost=pl.col("area").n_unique() - pl.col("area").filter("kept").n_unique(),
+    ).row(0, named=True)
+    shown_flows = shown.filter(pl.col("origin_zone") != pl.col("zone"))
+    return Utility(
+        **figures,
+        area_error=_error(visits, ["area"], shown, ["zone"]),
+        hourly_error=_error(visits, ["hour"], shown, ["bucket"]),
+        flow_error=_error(flows, ["origin", "area"], shown_flows, ["origin_zone", "zone"]) if len(flows) else None,
+        hours_lost=sorted(set(visits["hour"].unique()) - set(visits.filter("kept")["hour"].unique())),
+    )
+
+
+def _error(true: pl.DataFrame, fine: list[str], shown: pl.DataFrame, coarse: list[str]) -> float:
+    """The total variation distance between true and shown shares by `fine`.
+
+    What is shown of a `coarse` unit is spread evenly over the fine ones in it that have any visit.
+    """
+    shares = shown.group_by(coarse).agg(shown=pl.len() / len(shown))
+    cells = true.group_by(*fine, *coarse).agg(true=pl.len() / len(true)).join(shares, coarse, "left")
+    spread = (
+        cells.with_columns(pl.col("shown").fill_null(0) / pl.len().over(coarse))
+        .group_by(fine)
+        .agg(pl.sum("true", "shown"))
+    )
+    return max(0.0, round(1 - float(spread.select(pl.min_horizontal("true", "shown").sum()).item()), 9))

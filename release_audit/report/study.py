@@ -1,0 +1,94 @@
+"""Measures what the report shows beyond the verdict. Nothing here can change a verdict."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from release_audit.attacks.engine.shards import Runner
+from release_audit.attacks.models import MODELS, Model
+from release_audit.attacks.visits import Visits
+from release_audit.errors import UnfinishedError
+from release_audit.gate.verdict import Verdict
+from release_audit.policy import Gate, Release
+from release_audit.protections.generalise import assign_places, generalise
+from release_audit.protections.utility import Utility, Yardstick, measure, sample_people
+from release_audit.workspace import Workspace
+
+MOST_TARGETS = 2_000
+FEWEST_ON_MAP = 10
+RAW = Release(h3_resolution=12, time_precision="second")
+
+_SEED = 0
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """One attacker's success. `people_at_risk` is the share in too small a crowd."""
+
+    people_at_risk: float
+    mean_risk: float
+
+
+@dataclass(frozen=True)
+class Study:
+    sampled_people: int  # on whom the utility, the map and the risk before protection were measured
+    utility: Utility
+    before: dict[str, dict[str, Exposure]]  # by stage and attacker
+    curve_attacker: str
+    curve: dict[int, Exposure]  # by knowledge length
+    areas: pl.DataFrame | None  # `place`, `exposed` and `removed`, for areas with enough people
+
+
+def study(work: Workspace, verdict: Verdict, runner: Runner) -> Study:
+    policy, (candidate, _) = work.policy, work.candidate()
+    validated = pl.scan_parquet(work.content("validated_trajectories", "validated"))
+    yardstick = Yardstick(sample_people(validated, verdict.input["people"]), work.locations)
+    compared = yardstick.compare(candidate, policy.release)
+
+    stages = {"Extract": RAW, "Coarsened": policy.release} if policy.release.suppress else {"Extract": RAW}
+    before: dict[str, dict[str, Exposure]] = {}
+    for stage, form in stages.items():
+        visits = generalise(*assign_places(yardstick.visits, form.h3_resolution, work.locations), form).visits
+        before[stage] = {
+            model.name: found for model in MODELS if (found := _expose(model, visits, policy.gate, runner))
+        }
+
+    k = policy.gate.knowledge_length
+    model = max(
+        (model for model in MODELS if not model.fixed_k), key=lambda model: verdict.attackers[model.name].severity
+    )
+    curve = {}
+    for length in sorted({*range(1, min(k, 5)), k, k + 1}):
+        gate = policy.gate.model_copy(update={"knowledge_length": length})
+        if found := (
+            exposure_in(verdict, model.name) if length == k else _expose(model, candidate.visits, gate, runner)
+        ):
+            curve[length] = found
+    areas = None if yardstick.area_resolution is None else _areas(compared, yardstick, policy.gate)
+    return Study(yardstick.visits["person"].n_unique(), measure(compared), before, model.name, curve, areas)
+
+
+def exposure_in(verdict: Verdict, attacker: str) -> Exposure | None:
+    figures = verdict.attackers[attacker].figures
+    if "people_at_risk" not in figures:
+        return None
+    return Exposure(figures["people_at_risk"] / figures["people"], figures["mean_risk"])
+
+
+def _expose(model: Model, visits: Visits, gate: Gate, runner: Runner) -> Exposure | None:
+    """Attack some randomly chosen people, each exactly and among everyone."""
+    targets = np.random.default_rng(_SEED).permutation(visits.places.people) < MOST_TARGETS
+    with suppress(UnfinishedError):
+        crowds = model.person_crowds(visits, gate, runner, targets)
+        return Exposure(float(np.mean(crowds < gate.crowd)), float(np.mean(1 / crowds)))
+    return None
+
+
+def _areas(compared: pl.DataFrame, yardstick: Yardstick, gate: Gate) -> pl.DataFrame:
+    exposed = pl.col("person").n_unique().over("place", "bucket") < gate.crowd
+    by_area = compared.lazy().with_columns(exposed=exposed).group_by("area")
+    areas = by_area.agg(pl.mean("exposed"), people=pl.n_unique("person"), removed=pl.col("pseudonym").is_null().mean())
+    shown = areas.filter(pl.col("people") >= max(gate.crowd, FEWEST_ON_MAP)).sort("area").collect()
+    return shown.select("exposed", "removed", place=yardstick.areas[1]["place"].gather(shown["area"]))

@@ -1,0 +1,43 @@
+"""Figures as a steward would say them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+_NONE = "\N{EN DASH}"
+_PSEUDONYMS = {"per_release": "one pseudonym each", "per_week": "weekly pseudonyms", "per_day": "daily pseudonyms"}
+
+
+def share(value: float | None) -> str:
+    """Never rounded to none or all, unless it is."""
+    if value is None:
+        return _NONE
+    if 0 < value < 0.001 or 0.999 < value < 1:
+        return "<0.1%" if value < 0.5 else ">99.9%"
+    return f"{value:.1%}" if 0 < value < 0.1 or 0.99 < value < 1 else f"{value:.0%}"
+
+
+def metres(value: float | None) -> str:
+    if value is None:
+        return _NONE
+    return f"{value:.0f} m" if value < 1000 else f"{value / 1000:,.{int(value < 10_000)}f} km"
+
+
+def minutes(value: float) -> str:
+    return (
+        f"{value:.0f} min" if value < 120 else f"{value / 60:.0f} h" if value < 48 * 60 else f"{value / 1440:.0f} days"
+    )
+
+
+def cell_width(h3_resolution: int) -> str:
+    import h3
+
+    return metres(2 * h3.average_hexagon_edge_length(h3_resolution, "m"))
+
+
+def form(release: Mapping[str, Any]) -> str:
+    places = (
+        "own places"
+        if release.get("locations") or "h3_resolution" not in release
+        else f"{cell_width(release['h3_resolution'])} cells"
+    )
+    return f"{places}, by {release['time_precision']}, {_PSEUDONYMS[release['pseudonyms']]}"
