@@ -1,4 +1,5 @@
 import pytest
+from dagster._core.storage.defs_state.base import set_defs_state_storage
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -13,6 +14,13 @@ def scene(tmp_path):
     from tests.scenes import Scene
 
     return Scene(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _no_earlier_instance():
+    """Dagster keeps a weak reference to the last instance opened, and fails on it once that is gone."""
+    with set_defs_state_storage(None):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
 import gc
+import io
 import logging
 import sys
 
@@ -12,6 +13,8 @@ from release_audit.errors import AuditError, describe_crash
 def main() -> None:
     # Dagster's imports make a million objects that live to the end; collecting less often saves a second.
     gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("release_audit.home").addHandler(logging.StreamHandler())
     try:
         app()

@@ -1,5 +1,6 @@
 """One audit, as the terminal shows it."""
 
+import json
 from pathlib import Path
 
 from release_audit.cli import display
@@ -20,7 +21,7 @@ def audit_and_show(home: Home, extract: Path, policy_file: Path | None, as_json:
     # A passing verdict is not shown for a run that then failed to publish.
     if verdict and (not verdict.passed or not message):
         if as_json:
-            print(verdict.model_dump_json(indent=2))
+            print(json.dumps(verdict.model_dump(mode="json"), indent=2))
         else:
             display.show_verdict(verdict)
             folder = home.published / verdict.extract

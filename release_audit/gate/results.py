@@ -34,7 +34,7 @@ class Result(BaseModel):
     def against_limit(self) -> str:
         if self.value is None or self.limit is None:
             return "not measured"
-        return f"{self.measure} {self.value:.3g} {'≤' if self.passed else '>'} {self.limit:g}"
+        return f"{self.measure} {self.value:.3g} {'<=' if self.passed else '>'} {self.limit:g}"
 
     @property
     def severity(self) -> tuple[bool, float, float]:

@@ -47,7 +47,7 @@ class Verdict(BaseModel):
     @property
     def next_step(self) -> str:
         if self.passed:
-            return f"Share published/{self.extract}. `release-audit verify` checks any copy of it."
+            return f"The release goes to `published/{self.extract}`, and may be shared."
         unmeasured = any(result.value is None for result in self.attackers.values())
         if unmeasured or not (self.deciding_attacker or self.candidate["suppressed_rows"]):
             return "Deal with the reason above, then audit again."

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterable, Sequence
 
@@ -52,16 +53,22 @@ def read_table(content: bytes, wanted: Wanted, names: Sequence[str] | None = Non
         if content.startswith(b"PK\x03\x04"):
             kind = "Excel"
             sheet = pl.read_excel(content, has_header=False, infer_schema_length=0, drop_empty_rows=False)
-            return read_delimited(sheet.write_csv(include_header=False).encode(), wanted, names)
+            try:
+                return read_delimited(sheet.write_csv(include_header=False).encode(), wanted, names)
+            except InputError as error:
+                raise InputError(f"{error}\nOnly a workbook's first sheet is read.") from None
         text = _decode(content)
-        if text[:100].lstrip().startswith(b"{"):
+        if re.match(rb"\s*\[\s*\{", text):
+            raise InputError("The file is one JSON array. Save it as JSON Lines, with one object on each line.")
+        if re.match(rb"\s*\{", text):
             kind = "JSON Lines"
             keys = pl.scan_ndjson(text, infer_schema_length=1_000).collect_schema()
             return _pick(pl.scan_ndjson(text, schema=dict.fromkeys(keys, pl.String)), wanted)
         return read_delimited(text, wanted, names)
     except _DAMAGE:
         pass  # The libraries' messages quote the data, so they are not even chained.
-    raise InputError(f"The file cannot be read as {kind}: it is cut short, damaged or of another format.")
+    strictly = " Each line must be strict JSON, with null in place of NaN." if kind == "JSON Lines" else ""
+    raise InputError(f"The file cannot be read as {kind}: it is cut short, damaged or of another format.{strictly}")
 
 
 def _gunzip(content: bytes) -> bytes:

@@ -32,7 +32,13 @@ def parse_times(values: pl.Series, timezone: str, datetime_format: str | None = 
     if 2 * sample.str.contains(_COMPACT).sum() > len(sample) * 1.9:
         return _read(text.str.pad_end(14, "0"), "%Y%m%d%H%M%S", timezone)
     if 2 * sample.str.contains(r"^\d+([.,]\d+)?$").sum() > len(sample):
-        return _from_epoch(text, timezone)
+        times = _from_epoch(text, timezone)
+        if times.null_count() == len(times):
+            raise InputError(
+                "The time column holds numbers that are no Unix times from 1990 on. "
+                "If a spreadsheet turned dates into numbers, format them as dates and save again."
+            )
+        return times
     return _read_any(text, timezone)
 
 

@@ -9,7 +9,8 @@ def as_text(values: pl.Series) -> pl.Series:
         return values.bin.encode("hex")
     if values.dtype.is_float():
         return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    text = values.cast(pl.String).str.strip_chars()
+    # One person under two spellings would count twice in a crowd.
+    text = values.cast(pl.String).str.replace_many(["\N{NO-BREAK SPACE}", "\0"], [" ", ""]).str.strip_chars()
     return text.set(text == "", None)
 
 

@@ -24,7 +24,7 @@ def _axes(x: str, y: str, width: float = 4.6) -> Axes:
     axes = Figure((width, 3.1)).add_axes((0.16 * 4.6 / width, 0.17, 1 - 0.19 * 4.6 / width, 0.79))
     axes.spines[["top", "right"]].set_visible(False)
     axes.set(xlabel=x, ylabel=y, ylim=(-0.04, 1.08))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.grid(axis="y", color="#e4e4e4")
     return axes
 
@@ -42,6 +42,9 @@ def knowledge_curve(curve: Mapping[int, Exposure], k: int) -> Markup:
     axes.plot(list(curve), [found.mean_risk for found in curve.values()], "s--", color=_BLUE, label="Mean risk")
     axes.axvline(k, color=_GREY, linestyle=":", label="This policy")
     axes.set_xticks(list(curve))
+    highest = max((max(found.people_at_risk, found.mean_risk) for found in curve.values()), default=1)
+    top = min(1, max(0.1, 1.5 * highest))
+    axes.set_ylim(-0.04 * top, 1.08 * top)
     axes.legend(frameon=False)
     return _svg(axes)
 
@@ -55,7 +58,8 @@ def risk_and_utility(points: Mapping[str, tuple[float, float]], others: Sequence
         axes.plot(*point, marker, color=colour, label=name, markersize=9, fillstyle="full" if marker == "o" else "none")
     if others:
         axes.plot(*zip(*others, strict=True), "s", color=_BLUE, label="Suggested forms", markersize=5)
-    axes.legend(frameon=False, loc="upper left")
+    if points or others:
+        axes.legend(frameon=False, loc="upper left")
     return _svg(axes)
 
 

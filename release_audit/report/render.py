@@ -29,7 +29,12 @@ def write_report(work: Workspace, ledger: Ledger, runner: Runner) -> Path:
     )
     environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     environment.filters.update(
-        share=wording.share, metres=wording.metres, minutes=wording.minutes, count="{:,}".format, form=wording.form
+        share=wording.share,
+        metres=wording.metres,
+        minutes=wording.minutes,
+        count="{:,}".format,
+        form=wording.form,
+        cell_width=wording.cell_width,
     )
     page = environment.get_template("report.html").render(
         verdict=verdict,

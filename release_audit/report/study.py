@@ -1,7 +1,7 @@
 """Measures what the report shows beyond the verdict. Nothing here can change a verdict."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -39,6 +39,7 @@ class Study:
     curve_attacker: str
     curve: dict[int, Exposure]  # by knowledge length
     areas: pl.DataFrame | None  # `place`, `exposed` and `removed`, for areas with enough people
+    area_resolution: int | None
 
 
 def study(work: Workspace, verdict: Verdict, runner: Runner) -> Study:
@@ -47,13 +48,15 @@ def study(work: Workspace, verdict: Verdict, runner: Runner) -> Study:
     yardstick = Yardstick(sample_people(validated, verdict.input["people"]), work.locations)
     compared = yardstick.compare(candidate, policy.release)
 
-    stages = {"Extract": RAW, "Coarsened": policy.release} if policy.release.suppress else {"Extract": RAW}
-    before: dict[str, dict[str, Exposure]] = {}
-    for stage, form in stages.items():
-        visits = generalise(*assign_places(yardstick.visits, form.h3_resolution, work.locations), form).visits
-        before[stage] = {
-            model.name: found for model in MODELS if (found := _expose(model, visits, policy.gate, runner))
-        }
+    raw, coarsened = (
+        generalise(*assign_places(yardstick.visits, form.h3_resolution, work.locations), form)
+        for form in (RAW, policy.release)
+    )
+    stages = {"Extract": raw, "Coarsened": coarsened} if policy.release.suppress else {"Extract": raw}
+    before = {
+        stage: {model.name: found for model in MODELS if (found := _expose(model, form.visits, policy.gate, runner))}
+        for stage, form in stages.items()
+    }
 
     k = policy.gate.knowledge_length
     model = max(
@@ -66,8 +69,20 @@ def study(work: Workspace, verdict: Verdict, runner: Runner) -> Study:
             exposure_in(verdict, model.name) if length == k else _expose(model, candidate.visits, gate, runner)
         ):
             curve[length] = found
-    areas = None if yardstick.area_resolution is None else _areas(compared, yardstick, policy.gate)
-    return Study(yardstick.visits["person"].n_unique(), measure(compared), before, model.name, curve, areas)
+    areas = None
+    if yardstick.area_resolution is not None:
+        with suppress(UnfinishedError):
+            crowds = model.person_crowds(coarsened.visits, policy.gate, replace(runner, enough=policy.gate.crowd))
+            areas = _areas(compared, yardstick, coarsened.people.filter(crowds < policy.gate.crowd), policy.gate)
+    return Study(
+        yardstick.visits["person"].n_unique(),
+        measure(compared),
+        before,
+        model.name,
+        curve,
+        areas,
+        yardstick.area_resolution,
+    )
 
 
 def exposure_in(verdict: Verdict, attacker: str) -> Exposure | None:
@@ -86,9 +101,8 @@ def _expose(model: Model, visits: Visits, gate: Gate, runner: Runner) -> Exposur
     return None
 
 
-def _areas(compared: pl.DataFrame, yardstick: Yardstick, gate: Gate) -> pl.DataFrame:
-    exposed = pl.col("person").n_unique().over("place", "bucket") < gate.crowd
-    by_area = compared.lazy().with_columns(exposed=exposed).group_by("area")
+def _areas(compared: pl.DataFrame, yardstick: Yardstick, at_risk: pl.Series, gate: Gate) -> pl.DataFrame:
+    by_area = compared.lazy().with_columns(exposed=pl.col("person").is_in(at_risk.implode())).group_by("area")
     areas = by_area.agg(pl.mean("exposed"), people=pl.n_unique("person"), removed=pl.col("pseudonym").is_null().mean())
     shown = areas.filter(pl.col("people") >= max(gate.crowd, FEWEST_ON_MAP)).sort("area").collect()
     return shown.select("exposed", "removed", place=yardstick.areas[1]["place"].gather(shown["area"]))

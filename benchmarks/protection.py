@@ -1,0 +1,79 @@
+"""What suppression keeps, and how long it and `suggest` take."""
+
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks.scale import DAILY
+from benchmarks.timing import command, header, read_gowalla, row
+from release_audit.attacks.engine.shards import Runner
+from release_audit.attacks.models import MODELS
+from release_audit.attacks.visits import Visits
+from release_audit.city import city
+from release_audit.policy import load_policy
+from release_audit.presets import PRESETS, preset_policy
+from release_audit.protections.generalise import assign_places, generalise
+
+GOWALLA = """[release]\nh3_resolution = 7\ntime_precision = "month"\n{}\n[gate]\nmax_risk = 0.1\nknowledge_length = 2"""
+SUPPRESS = "suppress = true\n"
+
+
+def _dropping(visits: Visits, policy_file: Path, whole_people: bool) -> int:
+    """The baseline: rows left once failing people, or failing pseudonyms, are dropped to a fixed point."""
+    gate = load_policy(policy_file).gate
+    while True:
+        crowds = np.minimum.reduce(
+            [known.smallest_crowds(k, Runner()) for model in MODELS for known, k in model.searches(visits, gate)]
+        )
+        failing, person = crowds < gate.crowd, visits.places.person
+        failing = np.isin(person, person[failing]) if whole_people else failing
+        if failing.all() or not failing.any():
+            return int(visits.places.sizes[~failing].sum())
+        visits = visits.keep(np.repeat(~failing, visits.places.sizes))[0]
+
+
+def suppression(gowalla: Path, seed: int = 0) -> None:
+    """Rows kept on a city of 20,000 and on the Gowalla check-ins at GOWALLA; then the time for 100,000 people."""
+    town = city(20_000, seed=seed)
+    cases = {
+        "City, per_day": (town, DAILY + SUPPRESS + "pseudonyms = 'per_day'"),
+        "City, per_release": (town, DAILY + SUPPRESS),
+        "Gowalla": (read_gowalla(gowalla), GOWALLA.format(SUPPRESS)),
+    }
+    with TemporaryDirectory() as folder:
+        path, policy_file = Path(folder) / "extract.parquet", Path(folder) / "policy.toml"
+        header("Data", "Dropping people", "Dropping pseudonyms", "Suppression", "Passes the gate")
+        for name, (rows, policy) in cases.items():
+            rows.write_parquet(path)
+            policy_file.write_text(policy)
+            verdict = json.loads(command("run", path, policy).output)
+            visits = generalise(
+                *assign_places(rows.rename({"uid": "person"}), 7, None), load_policy(policy_file).release
+            ).visits
+            kept = [_dropping(visits, policy_file, whole) for whole in (True, False)] + [verdict["candidate"]["rows"]]
+            row(name, *(f"{count / verdict['candidate']['generalised_rows']:.1%}" for count in kept), verdict["passed"])
+
+        city(100_000, seed=seed).write_parquet(path)
+        header("100,000 people", "Plain audit, s", "With suppression, s", "Ratio", "Peak GB")
+        for pseudonyms in ("per_release", "per_day"):
+            policy = f"{DAILY}pseudonyms = '{pseudonyms}'\n"
+            plain, suppressed = command("run", path, policy), command("run", path, policy + SUPPRESS)
+            row(pseudonyms, plain.seconds, suppressed.seconds, suppressed.seconds / plain.seconds, suppressed.peak_gb)
+
+
+def suggest(people: int = 20_000, seed: int = 0) -> None:
+    """`release-audit suggest` under both presets."""
+    header("People", "Preset", "Seconds", "Peak GB", "Forms screened", "Forms listed")
+    with TemporaryDirectory() as folder:
+        city(people, seed=seed).write_parquet(path := Path(folder) / "city.parquet")
+        for preset in PRESETS:
+            seconds, peak_gb, output = command("suggest", path, preset_policy(preset))
+            row(
+                f"{people:,}",
+                preset,
+                seconds,
+                peak_gb,
+                *(len(json.loads(output)[key]) for key in ("screened", "suggestions")),
+            )

@@ -1,0 +1,88 @@
+from fractions import Fraction
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from release_audit.attacks.engine.shards import Runner
+from release_audit.policy import Gate
+from release_audit.protections.suppression import suppress
+from tests.attacks.test_knowledge import ATTACKS, indexed
+from tests.scenes import CROWDED, RISKY, visits
+
+
+@st.composite
+def histories(draw):
+    """Distinct visits, with each pseudonym in a period of its own."""
+    visit = st.tuples(st.integers(0, draw(st.integers(1, 4))), st.integers(0, 2))
+    key = st.tuples(st.integers(0, 24), st.integers(0, draw(st.integers(0, 1))))
+    drawn = draw(st.dictionaries(key, st.sets(visit, min_size=1, max_size=6), min_size=8, max_size=30))
+    return {
+        key: sorted(((place, 3 * key[1] + time) for place, time in drawn[key]), key=lambda v: v[::-1])
+        for key in sorted(drawn)
+    }
+
+
+gates = st.builds(
+    Gate,
+    max_risk=st.sampled_from([0.5, 0.34, 0.2]),
+    max_mean_risk=st.sampled_from([None, None, 0.2]),
+    knowledge_length=st.integers(1, 4),
+    tolerance=st.sampled_from([0.0, 0.25]),
+)
+
+
+def person_crowds(data, gate):
+    for _, reference in ATTACKS.values():
+        crowds = reference(data, gate.knowledge_length, gate.tolerance)
+        yield {who: min(crowd for key, crowd in crowds.items() if key[0] == who) for who, _ in data}
+
+
+def suppressed(data, gate):
+    kept = iter(suppress(indexed(data), gate, Runner()))
+    left = {key: [visit for visit in own if next(kept)] for key, own in data.items()}
+    return {key: own for key, own in left.items() if own}
+
+
+@settings(max_examples=settings().max_examples * 2 // 3)
+@given(histories(), gates)
+def test_what_is_left_passes_the_oracle(data, gate):
+    if left := suppressed(data, gate):
+        for crowds in person_crowds(left, gate):
+            assert min(crowds.values()) >= gate.crowd
+            assert sum(Fraction(1, crowd) for crowd in crowds.values()) <= Fraction(str(gate.max_mean_risk or 1)) * len(
+                crowds
+            )
+
+
+@settings(max_examples=settings().max_examples // 3)
+@given(histories(), gates)
+def test_whoever_survives_dropping_people_is_kept_whole(data, gate):
+    gate, baseline = gate.model_copy(update={"max_mean_risk": None}), data
+    while failing := {who for crowds in person_crowds(baseline, gate) for who in crowds if crowds[who] < gate.crowd}:
+        baseline = {key: own for key, own in baseline.items() if key[0] not in failing}
+    assert baseline.items() <= suppressed(data, gate).items()
+
+
+def test_rare_visits_go_and_their_people_stay():
+    data = {(who, 0): [(0, 0), (1, 1), (2 + who, 2)] for who in range(20)}
+    assert suppressed(data, Gate()) == {key: [(0, 0), (1, 1)] for key in data}
+    assert np.all(suppress(indexed({key: own[:2] for key, own in data.items()}), Gate(), Runner()))
+
+
+def test_the_attackers_audit_the_suppressed_release(scene):
+    assert scene.policy("[release]\nsuppress = true").extract(RISKY).run() == "published"
+    assert len(CROWDED) <= len(scene.release) < len(RISKY)
+
+
+def test_the_gate_takes_nothing_on_trust(scene, monkeypatch):
+    monkeypatch.setattr("release_audit.protections.suppression.suppress", lambda v, *_: np.ones(len(v.time), bool))
+    assert scene.policy("[release]\nsuppress = true").extract(RISKY).run() == "blocked"
+
+
+def test_too_little_left_is_blocked(scene):
+    assert scene.policy("[release]\nsuppress = true").extract(visits((19, "AB"))).run(checks=False) == "blocked"
+    assert scene.verdict["reasons"][0] == "Suppression leaves nothing of this form."
+    assert scene.extract(visits((20, "A"), (19, "B" * 10)), "other.csv").run(checks=False) == "blocked"
+    assert "keeps only 9.5%" in scene.verdict["reasons"][0]
+    assert scene.published == []
