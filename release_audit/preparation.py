@@ -29,17 +29,17 @@ def validate(work: Workspace) -> Record:
 
 
 def find_places(work: Workspace) -> Record:
-    validated = work.load("validated_trajectories", "validated")
-    placed, places = assign_places(validated, work.policy.release.h3_resolution, work.locations)
-    work.save("places", {"input": work.facts("validated_trajectories")["input"]}, placed=placed, places=places)
+    placed, places = assign_places(work.validated(), work.policy.release.h3_resolution, work.locations)
+    work.save("places", {}, placed=placed.select("place"), places=places)
     return {"rows": len(placed), "places": len(places)}
 
 
 def build_candidate(work: Workspace, runner: Runner) -> Record:
-    generalised = generalise(work.load("places", "placed"), work.load("places", "places"), work.policy.release)
+    placed = work.validated().select("person", "datetime").hstack(work.load("places", "placed"))
+    generalised = generalise(placed, work.load("places", "places"), work.policy.release)
     candidate, counts = protect(generalised, work.policy, runner)
     # The same extract and settings give the same pseudonyms, so a retry gives the same bytes.
     table, behind = to_table(candidate, work.home.keyed("pseudonyms", f"{work.extract} {work.recipe}"))
-    facts = {"input": work.facts("places")["input"], "candidate": counts}
+    facts = {"input": work.facts("validated_trajectories")["input"], "candidate": counts}
     work.save(CANDIDATE, facts, candidate=table, behind=pl.DataFrame(behind))
     return counts

@@ -98,7 +98,7 @@ def suggest_forms(
     screened = list(_screen(validated, people, policy, locations, progress))
     useful = [form for form in screened if form.rows_kept >= max(policy.gate.min_kept_share, 1e-9)]
     useful = [form for form in useful if form.place_bits >= _FEWEST_PLACE_BITS] or useful
-    yardstick = Yardstick(sample_people(validated.lazy(), people), locations)
+    yardstick = Yardstick(sample_people(validated), locations)
     built: dict[str, Suggestion | None] = {}
     for done, purpose in enumerate(_PURPOSES):
         progress("auditing the best forms", done / len(_PURPOSES))
@@ -125,7 +125,7 @@ def _screen(
     """Estimate each distinct form. A large extract is screened on a sample, with crowds scaled to match."""
     crowd = max(policy.gate.crowd, ceil(0.5 / (policy.gate.max_mean_risk or 1)))
     share = min(1, max(SAMPLE_PEOPLE / people, 3 / crowd))
-    sample, crowd = sample_people(validated.lazy(), people, ceil(share * people)), round(share * crowd)
+    sample, crowd = sample_people(validated, ceil(share * people)), round(share * crowd)
     precisions: dict[int, str] = {}  # by their number of buckets; of two that make the same, the finer says more
     for precision in (*_PRECISIONS, policy.release.time_precision):
         precisions.setdefault(start_of_bucket(sample["datetime"], precision).n_unique(), precision)

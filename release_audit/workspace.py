@@ -73,7 +73,6 @@ class Workspace:
                     partial, compression="zstd" if step == CANDIDATE else "uncompressed", statistics=False
                 )
             digests[name] = sha256_of(self.path(name))
-        self._memory.clear()
         if step != CANDIDATE:  # The attackers must see the candidate as it was written, not as it was meant.
             self._memory.update({digests[name]: table for name, table in tables.items()})
         self.write_record(step, {"recipe": self.recipe, "sha256": digests, **facts})
@@ -95,6 +94,12 @@ class Workspace:
     def load(self, step: str, name: str) -> pl.DataFrame:
         remembered: pl.DataFrame | None = self._memory.pop(self.facts(step)["sha256"][name], None)
         return pl.read_parquet(self.content(step, name)) if remembered is None else remembered
+
+    def validated(self) -> pl.DataFrame:
+        """The validated visits, which several steps need."""
+        visits = self.load("validated_trajectories", "validated")
+        self._memory[self.facts("validated_trajectories")["sha256"]["validated"]] = visits
+        return visits
 
     def candidate(self) -> tuple[Generalised, str]:
         """The candidate, indexed from its stored bytes once for all attackers, and their digest."""

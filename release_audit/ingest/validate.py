@@ -33,7 +33,7 @@ _CATALOGUE_FAULTS = {"place not in the catalogue": pl.col("location").is_null()}
 
 
 class Validated(NamedTuple):
-    visits: pl.DataFrame  # `person` (a number), `datetime`, and `lat` and `lng` or the catalogue's `location`
+    visits: pl.DataFrame  # `person` (numbered from 0), `datetime`, and `lat` and `lng` or the catalogue's `location`
     quarantine: pl.DataFrame  # `part`, `row` and `reason`
     counts: dict[str, int]
 
@@ -56,6 +56,8 @@ def validate_rows(raw: pl.DataFrame, policy: Policy, locations: Locations | None
             "No row lies within the bounds and period under [release] in the policy. "
             "If it should, latitude and longitude may be swapped: set lat_col and lng_col under [input]."
         )
+    if len(visits) < len(distinct):
+        visits = visits.with_columns(person=number_column(visits["person"])[0])
     if locations is not None:
         visits = visits.drop("lat", "lng")
     _check_schema(visits, policy.input.timezone, locations)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
@@ -33,11 +34,14 @@ class Utility(BaseModel):
     hours_lost: list[int]  # hours of the day, likewise
 
 
-def sample_people(validated: pl.LazyFrame, people: int, most: int = SAMPLE_PEOPLE) -> pl.DataFrame:
-    """The visits of everyone or, past `most` people, of about that many; by person and time."""
+def sample_people(validated: pl.DataFrame, most: int = SAMPLE_PEOPLE) -> pl.DataFrame:
+    """The visits of at most so many randomly chosen people, by person and time."""
+    people = validated.select(pl.max("person")).item() + 1
     if people > most:
-        validated = validated.filter(pl.col("person").hash(0) % people < most)
-    return validated.sort("person", "datetime", pl.exclude("person", "datetime")).collect()
+        validated = validated.filter(
+            pl.Series(np.random.default_rng(0).permutation(people) < most).gather(validated["person"])
+        )
+    return validated.sort("person", "datetime", pl.exclude("person", "datetime"))
 
 
 @dataclass(frozen=True)

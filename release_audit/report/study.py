@@ -44,8 +44,7 @@ class Study:
 
 def study(work: Workspace, verdict: Verdict, runner: Runner) -> Study:
     policy, (candidate, _) = work.policy, work.candidate()
-    validated = pl.scan_parquet(work.content("validated_trajectories", "validated"))
-    yardstick = Yardstick(sample_people(validated, verdict.input["people"]), work.locations)
+    yardstick = Yardstick(sample_people(work.validated()), work.locations)
     compared = yardstick.compare(candidate, policy.release)
 
     raw, coarsened = (

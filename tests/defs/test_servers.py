@@ -94,8 +94,7 @@ def test_a_steward_materializes_an_extract_in_the_ui_and_sees_the_check(scene):
         page.get_by_role("button", name="Materialize all").click()
         page.get_by_text("Select a partition or create one").click()
         page.get_by_text(key).first.click()
-        page.get_by_text("Partition selection").click()
-        page.get_by_role("button", name="Launch 1 run").click()
+        page.get_by_role("button", name="Launch 1 run").dispatch_event("click")  # the open list covers it
         with open_instance(scene.home) as stored:
             (run,) = wait_for(lambda: [run for run in stored.get_runs() if run.is_finished])
         assert (run.tags["dagster/partition"], run.tags["outcome"]) == (key, "blocked")

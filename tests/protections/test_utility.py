@@ -16,7 +16,7 @@ def utility(table, kept=None, **form):
     release = Release(**form)
     candidate = generalise(*assign_places(validated, release.h3_resolution, None), release)
     candidate = candidate.keep(np.array(kept, bool)) if kept else candidate
-    return measure(Yardstick(sample_people(validated.lazy(), 9), None).compare(candidate, release))
+    return measure(Yardstick(sample_people(validated), None).compare(candidate, release))
 
 
 def test_an_untouched_release_costs_nothing():

@@ -36,10 +36,10 @@ def test_it_loads_nothing_and_maps_no_small_group(scene):
 
 
 def test_places_without_positions_have_no_map(scene):
-    (scene.home.root / "stops.csv").write_text("id\n<b>1\n2\n")
+    (scene.home.root / "stops.csv").write_text("id\n<q>1\n2\n")
     table = CROWDED.select(
-        "uid", "datetime", place=pl.when(pl.col("lat") < 48.15).then(pl.lit("<b>1")).otherwise(pl.lit("2"))
+        "uid", "datetime", place=pl.when(pl.col("lat") < 48.15).then(pl.lit("<q>1")).otherwise(pl.lit("2"))
     )
     assert scene.policy("[release]\nlocations = 'stops.csv'").extract(table).run() == "published"
     assert "There is no map" in report(scene)
-    assert "<b>1" not in report(scene)
+    assert "<q>1" not in report(scene)
