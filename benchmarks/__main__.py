@@ -1,6 +1,6 @@
 import typer
 
-from benchmarks import peers, protection, scale
+from benchmarks import linkage, peers, protection, scale
 
 app = typer.Typer(no_args_is_help=True, add_completion=False)
 for benchmark in (
@@ -12,6 +12,7 @@ for benchmark in (
     scale.cluster,
     protection.suppression,
     protection.suggest,
+    linkage.linkage,
 ):
     app.command()(benchmark)
 app()

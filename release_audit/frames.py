@@ -19,11 +19,15 @@ class UserFrame:
             )
         if frame.is_empty():
             raise InputError(f"{argument} has no rows.")
-        self._frame = frame
+        self._frame, self._argument = frame, argument
         self.names = [name for name in frame.columns if isinstance(name, str)]
 
     def column(self, name: str) -> pl.Series:
         """One column, with NaN as null and categories as their values."""
+        if name not in self.names:
+            raise InputError(
+                f"{self._argument} has no column {name!r}. Its columns are {', '.join(map(repr, self.names))}."
+            )
         try:
             column = self._frame.get_column(name).to_polars()
         except (ValueError, TypeError, OverflowError):

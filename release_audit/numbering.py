@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from release_audit.attacks.engine.arrays import offsets, ranges, rank
+from release_audit.attacks.engine.arrays import offsets, pair, ranges, rank
 from release_audit.attacks.engine.compiled import Ids
 
 
@@ -23,3 +23,11 @@ def number_column(column: pl.Series) -> tuple[Ids, Ids]:
     )
     codes, _, runs = rank(keys.to_numpy())
     return ranges(codes, sizes.to_numpy(), stride=0), offsets(sizes.to_numpy())[runs]
+
+
+def number_rows(table: pl.DataFrame) -> tuple[Ids, Ids]:
+    """As `number_column`, for a table's rows in the order of its columns."""
+    codes, rows = number_column(table.to_series())
+    for column in table.get_columns()[1:]:
+        codes, _, rows = rank(pair(codes, number_column(column)[0]))
+    return codes, rows

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import tomllib
 from datetime import date
 from difflib import get_close_matches
@@ -12,12 +13,27 @@ from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
 from charset_normalizer import from_bytes
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from release_audit.errors import PolicyError
 from release_audit.precision import parse_precision
 
 FORMAT_VERSION = 1
+
+_RESERVED = {
+    "uid",
+    "datetime",
+    "place",
+    "lat",
+    "lng",
+    "person",
+    "location",
+    "location_id",
+    "part",
+    "row",
+    "ragged",
+    "reason",
+}
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Risk = Annotated[float, Field(gt=0, le=1)]
@@ -83,11 +99,41 @@ class Gate(Section):
     knowledge_length: Annotated[int, Field(ge=1)] = 4
     tolerance: Share = 0.0
     min_kept_share: Share = 0.1
+    max_linkage_rate: Risk | None = None
+    max_relinking_rate: Risk | None = None
+    allow_overlap: Annotated[str, Field(pattern=r"\w")] | None = None
+
+    @property
+    def linkage_limit(self) -> float:
+        return self.max_linkage_rate or self.max_mean_risk or self.max_risk
+
+    @property
+    def relinking_limit(self) -> float:
+        return self.max_relinking_rate or self.max_mean_risk or self.max_risk
 
     @property
     def crowd(self) -> int:
         """The smallest crowd that `max_risk` allows."""
         return ceil(1 / exactly(self.max_risk))
+
+
+class Attribute(Section):
+    bands: list[float] | None = None
+    hierarchy: dict[str, str] | None = None
+    sensitive: bool = False
+
+    @model_validator(mode="after")
+    def _one_coarsening(self) -> Self:
+        if self.bands and (self.hierarchy or self.bands != sorted(set(self.bands))):
+            raise ValueError("takes either ascending bands or a hierarchy.")
+        return self
+
+
+class Inference(Section):
+    places: list[str | Annotated[list[float], Field(min_length=2, max_length=2)]] = []
+    max_confidence: Risk = 0.75
+    min_l: Annotated[int, Field(ge=1)] = 2
+    max_t: Share | None = None
 
 
 class Inbox(Section):
@@ -105,13 +151,52 @@ class Policy(Section):
     input: Input = Input()
     release: Release = Release()
     gate: Gate = Gate()
+    attributes: dict[str, Attribute] = {}
+    inference: Inference = Inference()
     inbox: Inbox = Inbox()
     compute: Compute = Compute()
+
+    @field_validator("attributes")
+    @classmethod
+    def _publishable(cls, attributes: dict[str, Attribute]) -> dict[str, Attribute]:
+        if bad := [
+            name for name in attributes if name.lower() in _RESERVED or not re.fullmatch(r"\w[\w ()./-]*", name)
+        ]:
+            raise ValueError(f"cannot have columns named {bad}. Rename them in the extract.")
+        if sum(attribute.sensitive for attribute in attributes.values()) > 1:
+            raise ValueError("may mark only one column as sensitive.")
+        return attributes
+
+    @field_validator("inference")
+    @classmethod
+    def _places_of_the_right_kind(cls, inference: Inference, info: ValidationInfo) -> Inference:
+        own = "release" in info.data and info.data["release"].locations
+        for place in inference.places:
+            if isinstance(place, str) != bool(own) or not (
+                isinstance(place, str) or (abs(place[0]) <= 90 and abs(place[1]) <= 180)
+            ):
+                raise ValueError(
+                    "places must be [latitude, longitude] pairs or, with [release] locations, ids as text."
+                )
+        return inference
+
+    @property
+    def sensitive_column(self) -> str | None:
+        return next((name for name, attribute in self.attributes.items() if attribute.sensitive), None)
+
+    def sensitive_places(self) -> list[str]:
+        """The sensitive places, as the `place` column would show them."""
+        import h3
+
+        return [
+            at if isinstance(at, str) else h3.latlng_to_cell(*at, self.release.h3_resolution)
+            for at in self.inference.places
+        ]
 
     @property
     def sha256(self) -> str:
         """A digest of all that can change a verdict: neither comments, nor when and where audits run."""
-        return self.digest("input", "release", "gate")
+        return self.digest("input", "release", "gate", "attributes", "inference")
 
     def digest(self, *sections: str) -> str:
         """A digest of some sections. Keys at their defaults are left out, so that new keys change no digest."""
@@ -159,7 +244,7 @@ def _explain(fault: Any) -> str:
     if fault["type"] != "extra_forbidden":
         message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix(f"{key} ")
         return f"{where} {message.rstrip('.')}{'' if message.endswith('?') else '.'}"
-    sections = {name: field.annotation for name, field in Policy.model_fields.items()}
+    sections = {name: field.annotation for name, field in Policy.model_fields.items()} | {"attributes": Attribute}
     homes = dict.fromkeys(sections, "") | {
         name: table for table, section in sections.items() for name in getattr(section, "model_fields", ())
     }

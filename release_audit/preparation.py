@@ -6,9 +6,9 @@ from release_audit.attacks.engine.shards import Runner
 from release_audit.home import replacing
 from release_audit.ingest.extracts import read_parts
 from release_audit.ingest.read import read_extract
-from release_audit.ingest.validate import validate_rows
+from release_audit.ingest.validate import period_of, validate_rows
 from release_audit.protections.candidate import to_table
-from release_audit.protections.generalise import assign_places, generalise
+from release_audit.protections.generalise import assign_places
 from release_audit.protections.suppression import protect
 from release_audit.workspace import CANDIDATE, Record, Workspace
 
@@ -20,11 +20,11 @@ def ingest(work: Workspace) -> Record:
 
 
 def validate(work: Workspace) -> Record:
-    visits, quarantine, counts = validate_rows(work.load("raw_trajectories", "raw"), work.policy, work.locations)
+    visits, ids, quarantine, counts = validate_rows(work.load("raw_trajectories", "raw"), work.policy, work.locations)
     with replacing(work.folder / "quarantine.csv") as partial:
         quarantine.write_csv(partial)
     reasons = dict(quarantine["reason"].value_counts().sort("reason").rows())
-    work.save("validated_trajectories", {"input": counts | {"quarantine_reasons": reasons}}, validated=visits)
+    work.save("validated_trajectories", {"input": counts | {"quarantine_reasons": reasons}}, validated=visits, ids=ids)
     return counts | {"quarantine_reasons": reasons}
 
 
@@ -35,11 +35,13 @@ def find_places(work: Workspace) -> Record:
 
 
 def build_candidate(work: Workspace, runner: Runner) -> Record:
-    placed = work.validated().select("person", "datetime").hstack(work.load("places", "placed"))
-    generalised = generalise(placed, work.load("places", "places"), work.policy.release)
-    candidate, counts = protect(generalised, work.policy, runner)
+    candidate, counts = protect(work.generalised(), work.policy, runner)
     # The same extract and settings give the same pseudonyms, so a retry gives the same bytes.
     table, behind = to_table(candidate, work.home.keyed("pseudonyms", f"{work.extract} {work.recipe}"))
-    facts = {"input": work.facts("validated_trajectories")["input"], "candidate": counts}
+    facts = {
+        "input": work.facts("validated_trajectories")["input"],
+        "candidate": counts,
+        "period_utc": [edge.isoformat() for edge in period_of(work.validated())],
+    }
     work.save(CANDIDATE, facts, candidate=table, behind=pl.DataFrame(behind))
     return counts

@@ -17,7 +17,8 @@ from pydantic import BaseModel
 from release_audit.attacks import knowledge
 from release_audit.attacks.engine.shards import Runner
 from release_audit.errors import UnfinishedError
-from release_audit.gate.attackers import ATTACKERS, Trial
+from release_audit.gate.attackers import ATTACKERS
+from release_audit.gate.attackers.trial import Earlier, Trial
 from release_audit.gate.results import Result, too_little_kept
 from release_audit.places import Locations
 from release_audit.policy import Policy, Release
@@ -29,6 +30,7 @@ from release_audit.protections.utility import SAMPLE_PEOPLE, Utility, Yardstick,
 
 _PRECISIONS = ("15m", "hour", "6h", "day", "week", "month", "year")
 _PSEUDONYMS = ("per_release", "per_week", "per_day")
+_KEYS = ("h3_resolution", "time_precision", "pseudonyms", "suppress")
 _FINEST = 10
 _FEWEST_PLACE_BITS = 1  # below this, a form puts nearly everyone in one place
 _TRIES = 3  # forms to build for one purpose before giving it up
@@ -61,7 +63,7 @@ class Estimate(BaseModel):
 
 class Suggestions(BaseModel):
     extract: str
-    policy_sha256: str  # of [input] and [gate], under which the suggestions hold
+    policy_sha256: str  # as `premises` gives it
     suggestions: list[Suggestion]
     screened: list[Estimate]
 
@@ -87,11 +89,17 @@ _PURPOSES = (
 )
 
 
+def premises(policy: Policy) -> str:
+    """A digest of all that suggestions depend on: the policy, less the keys that they set."""
+    return policy.with_release(**{key: Release.model_fields[key].default for key in _KEYS}).sha256
+
+
 def suggest_forms(
     extract: str,
     validated: pl.DataFrame,
     policy: Policy,
     locations: Locations | None,
+    earlier: Earlier | None,
     progress: Callable[[str, float], None],
 ) -> Suggestions:
     people = validated["person"].n_unique()
@@ -105,14 +113,12 @@ def suggest_forms(
         for estimate in sorted(filter(purpose.admits, useful), key=purpose.merit, reverse=True)[:_TRIES]:
             form = estimate.form(purpose.suppress)
             if str(form) not in built:
-                built[str(form)] = _audit(validated, policy, form, yardstick)
+                built[str(form)] = _audit(validated, policy, form, yardstick, earlier)
             if suggestion := built[str(form)]:
                 suggestion.purposes.append(purpose.name)
                 break
     found = [suggestion for suggestion in built.values() if suggestion]
-    return Suggestions(
-        extract=extract, policy_sha256=policy.digest("input", "gate"), suggestions=found, screened=screened
-    )
+    return Suggestions(extract=extract, policy_sha256=premises(policy), suggestions=found, screened=screened)
 
 
 def _screen(
@@ -123,7 +129,7 @@ def _screen(
     progress: Callable[[str, float], None],
 ) -> Iterator[Estimate]:
     """Estimate each distinct form. A large extract is screened on a sample, with crowds scaled to match."""
-    crowd = max(policy.gate.crowd, ceil(0.5 / (policy.gate.max_mean_risk or 1)))
+    crowd = max(policy.gate.crowd, ceil(0.5 / policy.gate.linkage_limit))
     share = min(1, max(SAMPLE_PEOPLE / people, 3 / crowd))
     sample, crowd = sample_people(validated, ceil(share * people)), round(share * crowd)
     precisions: dict[int, str] = {}  # by their number of buckets; of two that make the same, the finer says more
@@ -138,7 +144,7 @@ def _screen(
             seen = set()
             for pseudonyms in _PSEUDONYMS:
                 form = {"h3_resolution": resolution, "time_precision": precision, "pseudonyms": pseudonyms}
-                generalised = generalise(placed, places, Release.model_validate(form))
+                generalised = generalise(placed, places, Release.model_validate(form), policy.sensitive_column)
                 if len(generalised.visits.places) not in seen:
                     seen.add(len(generalised.visits.places))
                     yield Estimate.model_validate(form | {"buckets": buckets} | _estimate(generalised, crowd))
@@ -160,15 +166,17 @@ def _estimate(generalised: Generalised, crowd: int) -> dict[str, float]:
     return {"rows_kept": kept.mean(), "place_bits": where, "detail": where * (1 + time_bits.sum() / len(kept))}
 
 
-def _audit(validated: pl.DataFrame, policy: Policy, form: dict[str, Any], yardstick: Yardstick) -> Suggestion | None:
+def _audit(
+    validated: pl.DataFrame, policy: Policy, form: dict[str, Any], yardstick: Yardstick, earlier: Earlier | None
+) -> Suggestion | None:
     """Build a form as a run would, and return it only if it passes."""
     policy = policy.with_release(**form)
-    generalised = generalise(
-        *assign_places(validated, policy.release.h3_resolution, yardstick.locations), policy.release
-    )
+    placed = assign_places(validated, policy.release.h3_resolution, yardstick.locations)
+    generalised = generalise(*placed, policy.release, policy.sensitive_column)
     try:
         candidate, counts = protect(generalised, policy, Runner())
-        results: list[Result] = [attacker.attack(Trial(candidate, policy, Runner())) for attacker in ATTACKERS]
+        trial = Trial(candidate, policy, Runner(), lambda: generalised, lambda: earlier)
+        results = [found for attacker in ATTACKERS if isinstance(found := attacker.attack(trial), Result)]
     except UnfinishedError:
         return None
     if too_little_kept(counts, policy.gate) or not all(result.passed for result in results):

@@ -7,6 +7,7 @@ a step cannot build on work that is stale, edited or about another extract.
 import hashlib
 import hmac
 import json
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from release_audit.ingest.extracts import KEY
 from release_audit.places import Locations
 from release_audit.policy import Policy
 from release_audit.protections.candidate import from_table
-from release_audit.protections.generalise import Generalised
+from release_audit.protections.generalise import Generalised, generalise
 
 Record = dict[str, Any]
 
@@ -43,7 +44,9 @@ class Workspace:
     @cached_property
     def recipe(self) -> str:
         """A digest of the settings that shape the candidate."""
-        return self.policy.sha256 if self.policy.release.suppress else self.policy.digest("input", "release")
+        return (
+            self.policy.sha256 if self.policy.release.suppress else self.policy.digest("input", "release", "attributes")
+        )
 
     def path(self, name: str) -> Path:
         return self.folder / f"{name}.parquet"
@@ -101,12 +104,29 @@ class Workspace:
         self._memory[self.facts("validated_trajectories")["sha256"]["validated"]] = visits
         return visits
 
+    def period(self) -> tuple[datetime, datetime]:
+        """The whole hours, in UTC, that the validated visits span."""
+        start, end = map(datetime.fromisoformat, self.facts(CANDIDATE)["period_utc"])
+        return start, end
+
+    def generalised(self) -> Generalised:
+        """The visits at the policy's precision, before any suppression."""
+        key = f"generalised {self.recipe} {self.facts('places')['sha256']}"
+        if key not in self._memory:
+            placed = self.validated().drop("lat", "lng", "location", strict=False).hstack(self.load("places", "placed"))
+            self._memory[key] = generalise(
+                placed, self.load("places", "places"), self.policy.release, self.policy.sensitive_column
+            )
+        generalised: Generalised = self._memory[key]
+        return generalised
+
     def candidate(self) -> tuple[Generalised, str]:
         """The candidate, indexed from its stored bytes once for all attackers, and their digest."""
         digests = self.facts(CANDIDATE)["sha256"]
         key = f"indexed {digests}"
         if key not in self._memory:
-            self._memory[key] = from_table(self.load(CANDIDATE, "candidate"), self.load(CANDIDATE, "behind")["person"])
+            table, behind = self.load(CANDIDATE, "candidate"), self.load(CANDIDATE, "behind")["person"]
+            self._memory[key] = from_table(table, behind, self.policy.sensitive_column)
         return self._memory[key], digests["candidate"]
 
     def _record_path(self, name: str) -> Path:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from numbers import Integral, Real
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -26,20 +26,29 @@ from release_audit.precision import parse_precision, start_of_bucket
 _QUIET_SECONDS = 3
 
 
-def assess(arguments: dict[str, Any], know: Callable[[Visits], Knowledge]) -> Any:
-    """Run an attack, given all the arguments of its public function."""
-    k, locations = arguments.get("knowledge_length", 2), arguments["locations"]
-    _check_numbers(k, arguments["h3_resolution"], arguments.get("tolerance", 0))
+class Reading(NamedTuple):
+    """A caller's frame, checked and indexed."""
+
+    frame: UserFrame
+    uid: pl.Series
+    uid_rows: Ids  # a row of each person
+    visits: Visits
+    places: pl.Series  # the H3 cell, or the id, of each place number
+    time_type: pl.DataType | None
+
+
+def read_visits(arguments: dict[str, Any]) -> Reading:
+    """Read `traj`, given all the arguments of a public function."""
+    locations = arguments["locations"]
+    _check_numbers(arguments.get("knowledge_length", 1), arguments["h3_resolution"], arguments.get("tolerance", 0))
     if locations is not None and not isinstance(locations, Locations):
         raise InputError("locations must be a Locations catalogue: pass Locations(frame).")
     frame = UserFrame(arguments["traj"], "traj")
     roles = ["uid", *(["lat", "lng"] if locations is None else ["location_id"]), "datetime"]
-    given = {role: arguments[f"{role}_col"] for role in roles if f"{role}_col" in arguments}
-    columns = Wanted(given).find(frame.names)
+    columns = Wanted({role: arguments[f"{role}_col"] for role in roles if f"{role}_col" in arguments}).find(frame.names)
 
     uid = frame.complete_column(columns["uid"])
     person, uid_rows = number_column(uid)
-    asked = _asked(arguments["targets"], uid, uid_rows)
     precision = parse_precision(arguments["time_precision"]) if "time_precision" in arguments else None
     time = _times(frame, columns["datetime"], precision) if "datetime" in columns else None
     if locations is None:
@@ -48,22 +57,30 @@ def assess(arguments: dict[str, Any], know: Callable[[Visits], Knowledge]) -> An
     else:
         place, places = _own_places(frame, columns["location_id"], locations), locations.table["place"]
     moments = None if time is None else rank(time.to_physical().to_numpy())
-    knowledge = know(index_visits(person, np.arange(len(uid_rows), dtype=np.uint32), place, len(places), moments))
+    visits = index_visits(person, np.arange(len(uid_rows), dtype=np.uint32), place, len(places), moments)
+    return Reading(frame, uid, uid_rows, visits, places, None if time is None else time.dtype)
 
+
+def assess(arguments: dict[str, Any], know: Callable[[Visits], Knowledge]) -> Any:
+    """Run an attack, given all the arguments of its public function."""
+    frame, uid, uid_rows, visits, places, time_type = read_visits(arguments)
+    k, locations = int(arguments.get("knowledge_length", 2)), arguments["locations"]
+    asked, knowledge = _asked(arguments["targets"], uid, uid_rows), know(visits)
     with _progress_bar() as progress:
         runner = Runner(progress=progress)
         if not arguments["force_instances"]:
-            risk = 1 / knowledge.smallest_crowds(int(k), runner, asked)[asked]
-            return frame.result(columns["uid"], uid_rows[asked], pl.DataFrame({"risk": risk}))
-        elements = list_instances(knowledge, int(k), asked, runner)
+            risk = 1 / knowledge.smallest_crowds(k, runner, asked)[asked]
+            return frame.result(uid.name, uid_rows[asked], pl.DataFrame({"risk": risk}))
+        elements = list_instances(knowledge, k, asked, runner)
     table = describe_cells(places).drop("place") if locations is None else locations.table
     items = table.rename({"place": "location_id"}, strict=False)[knowledge.place]
     if knowledge.detail:
         detail = pl.Series(*knowledge.detail)
-        items = items.with_columns(detail if time is None else detail.cast(time.dtype))
+        items = items.with_columns(detail.cast(time_type or detail.dtype))
     listed = elements.select("instance", "instance_elem").hstack(items[elements["item"]])
-    listed = listed.with_columns(prob=1 / elements["crowd"])
-    return frame.result(columns["uid"], uid_rows[elements["profile"].to_numpy()], listed)
+    return frame.result(
+        uid.name, uid_rows[elements["profile"].to_numpy()], listed.with_columns(prob=1 / elements["crowd"])
+    )
 
 
 def _check_numbers(k: Any, h3_resolution: Any, tolerance: Any) -> None:

@@ -6,11 +6,11 @@ from math import comb
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.arrays import offsets, ranges
-from release_audit.attacks.engine.compiled import Mask
+from release_audit.attacks.engine.arrays import invert, offsets, ranges
+from release_audit.attacks.engine.compiled import Ids, Keys, Mask
 from release_audit.attacks.engine.profiles import Profiles
 from release_audit.attacks.engine.shards import Runner
-from release_audit.attacks.knowledge import Knowledge
+from release_audit.attacks.knowledge import Knowledge, Search
 from release_audit.errors import InputError
 
 MOST_ROWS = 20_000_000
@@ -31,18 +31,23 @@ def list_instances(knowledge: Knowledge, k: int, asked: Mask, runner: Runner) ->
         )
     parts = [_of_size(facts, asked, size, min(k, size), knowledge.consecutive) for size in sizes.tolist()]
     elements = pl.concat(parts).sort("profile", maintain_order=True)
-
-    # Each instance joins the data as one more profile of its own person. That changes no crowd,
-    # and the search then gives this profile's one instance its crowd.
     firsts = np.flatnonzero(elements["instance_elem"].to_numpy() == 1)
-    lengths = np.diff(firsts, append=len(elements))
-    person = np.concatenate([facts.person, facts.person[elements["profile"].to_numpy()[firsts]]])
-    item = np.concatenate([facts.item, elements["item"].to_numpy()])
-    order = np.argsort(person, kind="stable")
-    joined = Profiles(offsets(np.concatenate([facts.sizes, lengths])), item, person, facts.item_count).take(order)
-    is_instance = order >= len(facts)
-    crowds = knowledge.search(joined, int(lengths.max()), is_instance, runner)[is_instance]
+    lengths, profile = np.diff(firsts, append=len(elements)), elements["profile"].to_numpy()[firsts]
+    crowds = crowds_of(facts, knowledge.search, profile, lengths, elements["item"].to_numpy(), runner)
     return elements.with_columns(crowd=np.repeat(crowds, lengths))
+
+
+def crowds_of(facts: Profiles, search: Search, profile: Keys, lengths: Keys, item: Ids, runner: Runner) -> Ids:
+    """The crowds of given instances: for each, the `profile` that it is from, its length and its items.
+
+    Each joins the data as one more profile of its own person. That changes no crowd, and the
+    search then gives this profile's one instance its crowd.
+    """
+    person = np.concatenate([facts.person, facts.person[profile]])
+    order = np.argsort(person, kind="stable")
+    start = offsets(np.concatenate([facts.sizes, lengths]))
+    joined = Profiles(start, np.concatenate([facts.item, item]), person, facts.item_count).take(order)
+    return search(joined, int(lengths.max()), order >= len(facts), runner)[invert(order)[len(facts) :]]
 
 
 def _of_size(facts: Profiles, asked: Mask, size: int, k: int, consecutive: bool) -> pl.DataFrame:

@@ -18,6 +18,8 @@ from release_audit.attacks.engine.subsets import smallest_multiset_crowds, small
 from release_audit.attacks.tolerance import fits_within
 from release_audit.attacks.visits import Visits
 
+Search = Callable[[Profiles, int, Mask, Runner], Ids]
+
 
 @dataclass(frozen=True)
 class Knowledge:
@@ -27,7 +29,7 @@ class Knowledge:
     """
 
     facts: Profiles
-    search: Callable[[Profiles, int, Mask, Runner], Ids]
+    search: Search
     place: Ids
     detail: tuple[str, NDArray[Any]] | None = None
     ordered: bool = False
@@ -102,11 +104,14 @@ def _valued(visits: Visits, name: str, divisor: Ids, tolerance: float) -> Knowle
 
 
 def home_work(visits: Visits) -> Knowledge:
-    """Each profile's two most visited places; equal counts go to the lower place."""
-    places, count = visits.places.tally
+    return Knowledge(top_two(visits.places), smallest_set_crowds, _every_place(visits))
+
+
+def top_two(profiles: Profiles) -> Profiles:
+    """Each profile's most visited place, and then its second; equal counts go to the lower place."""
+    places, count = profiles.tally
     keys = pair(count, ~places.item)
     home = np.maximum.reduceat(keys, places.start[:-1])
     keys[keys == np.repeat(home, places.sizes)] = 0
     top = np.column_stack([home, np.maximum.reduceat(keys, places.start[:-1])]).ravel()
-    facts = replace(places, start=offsets(np.minimum(places.sizes, 2)), item=~top[top > 0].astype(np.uint32))
-    return Knowledge(facts, smallest_set_crowds, _every_place(visits))
+    return replace(places, start=offsets(np.minimum(places.sizes, 2)), item=~top[top > 0].astype(np.uint32))

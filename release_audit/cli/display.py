@@ -89,12 +89,14 @@ def show_verdict(verdict: "Verdict") -> None:
         crowd, unique = result.figures.get("smallest_crowd"), result.figures.get("share_unique")
         table.add_row(
             name,
-            Text("passed", "green") if result.passed else Text("failed", "red"),
+            Text(result.outcome, "green" if result.passed else "red"),
             result.against_limit,
             "" if crowd is None else f"{crowd:,}",
             "" if unique is None else f"{unique:.1%}",
             style="bold" if name == verdict.deciding_attacker else None,
         )
+    for name in verdict.not_applicable:
+        table.add_row(name, "n/a", style="dim")
     show_table(table)
     say(verdict.headline, "bold green" if verdict.passed else "bold red")
     if verdict.deciding_attacker and not verdict.passed:

@@ -6,11 +6,12 @@ from release_audit import wording
 from release_audit.attacks.engine.shards import Runner
 from release_audit.cli import display
 from release_audit.errors import GateError
+from release_audit.gate.history import last_release, objections
 from release_audit.gate.ledger import Ledger
 from release_audit.home import Home
 from release_audit.ingest.extracts import parts_of, read_parts, register
 from release_audit.ingest.read import read_extract
-from release_audit.ingest.validate import validate_rows
+from release_audit.ingest.validate import period_of, validate_rows
 from release_audit.policy import load_policy
 from release_audit.report.render import SUGGESTIONS, write_report
 from release_audit.suggest import Suggestions, suggest_forms
@@ -23,8 +24,9 @@ def suggest_and_show(home: Home, extract: Path, policy_file: Path | None, as_jso
     work, ledger = Workspace(home.create(), register(home, extract), policy), Ledger(home)
     with display.progress() as progress:
         progress("reading the extract", 0)
-        validated = validate_rows(read_extract(read_parts(home, work.extract), policy), policy, work.locations).visits
-        found = suggest_forms(work.extract, validated, policy, work.locations, progress)
+        visits, ids, _, _ = validate_rows(read_extract(read_parts(home, work.extract), policy), policy, work.locations)
+        earlier = last_release(home, ledger, work.extract, lambda: ids["uid"])
+        found = suggest_forms(work.extract, visits, policy, work.locations, earlier, progress)
         with home.run_lock(work.extract):
             work.write_record(SUGGESTIONS, found.model_dump(mode="json"))
             try:
@@ -32,8 +34,8 @@ def suggest_and_show(home: Home, extract: Path, policy_file: Path | None, as_jso
                 report = write_report(work, ledger, Runner())
             except GateError:
                 report = None  # There is no audit under this policy yet; its report will have them.
-    if work.extract in ledger.releases():
-        display.complain("This extract is already published, so no other form of it will be.")
+    for objection in objections(policy, ledger, work.extract, period_of(visits), "")[0]:
+        display.complain(f"No form of this extract can be published as things stand. {objection}")
     if as_json:
         print(found.model_dump_json(indent=2))
         return found

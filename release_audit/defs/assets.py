@@ -9,7 +9,8 @@ from release_audit import preparation
 from release_audit.attacks.engine.shards import Runner
 from release_audit.defs.metadata import result_metadata, verdict_metadata
 from release_audit.defs.resources import AuditResource, Outcome, progress_of, tag_outcome
-from release_audit.gate.attackers import ATTACKERS, Attacker
+from release_audit.gate.attackers import ATTACKERS
+from release_audit.gate.attackers.trial import Attacker
 from release_audit.gate.judge import decide, judge, run_attacker
 from release_audit.gate.publish import publish
 from release_audit.report.render import write_report
@@ -51,7 +52,7 @@ def release_candidate(context: dg.AssetExecutionContext, audit: AuditResource) -
 def _attacker_asset(attacker: Attacker) -> dg.AssetsDefinition:
     @_asset("attack", "numba", name=attacker.name, description=attacker.description, deps=[release_candidate])
     def attack(context: dg.AssetExecutionContext, audit: AuditResource) -> Materialized:
-        result = audit.perform(context, lambda work: run_attacker(work, attacker, progress_of(context)))
+        result = audit.perform(context, lambda work: run_attacker(work, audit.ledger(), attacker, progress_of(context)))
         return dg.MaterializeResult(metadata=result_metadata(result))
 
     return attack

@@ -10,8 +10,15 @@ from release_audit.gate.verdict import Verdict
 _BAR = 30
 
 
-def result_metadata(result: Result) -> dict[str, Any]:
-    metadata = {"passed": result.passed, "finding": result.finding, **result.figures}
+def result_metadata(result: Result | str) -> dict[str, Any]:
+    if isinstance(result, str):
+        return {"not_applicable": result}
+    metadata = {
+        "passed": result.passed,
+        "finding": result.finding,
+        "against_limit": result.against_limit,
+        **result.figures,
+    }
     if bands := metadata.get("people_by_crowd"):
         most = max(bands.values())
         bars = [f"{band:>5} {people:>10,} {'█' * -(-_BAR * people // most)}" for band, people in bands.items()]
@@ -20,10 +27,7 @@ def result_metadata(result: Result) -> dict[str, Any]:
 
 
 def verdict_metadata(verdict: Verdict) -> dict[str, Any]:
-    rows = [
-        f"| {name} | {'passed' if result.passed else '**failed**'} | {result.against_limit} |"
-        for name, result in verdict.attackers.items()
-    ]
+    rows = [f"| {name} | {result.outcome} | {result.against_limit} |" for name, result in verdict.attackers.items()]
     return {
         "verdict": verdict.headline,
         "next_step": verdict.next_step,

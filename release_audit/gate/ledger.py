@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from datetime import datetime
 from time import monotonic, sleep
 from typing import Any, NamedTuple
 
@@ -34,8 +35,9 @@ CREATE TABLE attacker_results (
     smallest_crowd BIGINT, max_risk DOUBLE, mean_risk DOUBLE, share_unique DOUBLE
 );
 CREATE TABLE releases (
-    extract TEXT PRIMARY KEY, published_at_utc TIMESTAMP NOT NULL,
-    candidate_sha256 TEXT NOT NULL, policy_sha256 TEXT NOT NULL, manifest_sha256 TEXT NOT NULL
+    published_at_utc TIMESTAMP NOT NULL, extract TEXT PRIMARY KEY,
+    candidate_sha256 TEXT NOT NULL, policy_sha256 TEXT NOT NULL, manifest_sha256 TEXT NOT NULL,
+    start_utc TIMESTAMP NOT NULL, end_utc TIMESTAMP NOT NULL, h3_resolution INTEGER, overlap_reason TEXT
 );
 """
 
@@ -47,6 +49,10 @@ class Published(NamedTuple):
     candidate_sha256: str
     policy_sha256: str
     manifest_sha256: str
+    start_utc: datetime
+    end_utc: datetime
+    h3_resolution: int | None
+    overlap_reason: str | None
 
 
 class Ledger:
@@ -86,8 +92,14 @@ class Ledger:
         return [Verdict.model_validate_json(verdict) for (verdict,) in rows]
 
     def record_release(self, release: Published) -> None:
+        """Add a release. One that is on record keeps its place in the order."""
         with self._transaction() as db:
-            db.execute("INSERT OR REPLACE INTO releases VALUES (?, make_timestamp(epoch_us(now())), ?, ?, ?)", release)
+            db.execute(
+                f"INSERT INTO releases VALUES (make_timestamp(epoch_us(now())){', ?' * len(release)}) "
+                "ON CONFLICT (extract) DO UPDATE SET policy_sha256 = excluded.policy_sha256, "
+                "manifest_sha256 = excluded.manifest_sha256, overlap_reason = excluded.overlap_reason",
+                release,
+            )
 
     def releases(self) -> dict[str, Published]:
         """All releases by extract, oldest first."""
@@ -96,13 +108,6 @@ class Ledger:
                 f"SELECT {', '.join(Published._fields)} FROM releases ORDER BY published_at_utc"
             ).fetchall()
         return {row[0]: Published(*row) for row in rows}
-
-    def objection(self, extract: str, candidate_sha256: str) -> str | None:
-        """Why earlier releases rule this one out, if they do."""
-        earlier = self.releases().get(extract)
-        if earlier and earlier.candidate_sha256 != candidate_sha256:
-            return "This extract is already published in another form, and the two could be combined."
-        return None
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:

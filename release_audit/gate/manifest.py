@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from release_audit.gate.verdict import Verdict
-from release_audit.policy import Policy
+from release_audit.policy import Attribute, Policy
 from release_audit.wording import cell_width
 from release_audit.workspace import sha256_of
 
@@ -30,7 +30,13 @@ def describe_columns(policy: Policy) -> dict[str, str]:
         "place": "A place from the publisher's catalogue." if release.locations else cell,
         "lat": "The latitude of the place's centre, in degrees.",
         "lng": "The longitude of the place's centre, in degrees.",
+        **{name: _describe_attribute(attribute) for name, attribute in policy.attributes.items()},
     }
+
+
+def _describe_attribute(attribute: Attribute) -> str:
+    coarsened = ", in bands" if attribute.bands else ", in broader groups" if attribute.hierarchy else ""
+    return f'One value for each person{coarsened}; "unknown" if they have none or several.'
 
 
 def methods_note(policy: Policy, verdict: Verdict) -> str:
@@ -60,7 +66,8 @@ def methods_note(policy: Policy, verdict: Verdict) -> str:
 
 def build_manifest(folder: Path, policy: Policy, verdict: Verdict) -> dict[str, Any]:
     fields = [
-        {"name": name, "type": _TYPES[name], "description": text} for name, text in describe_columns(policy).items()
+        {"name": name, "type": _TYPES.get(name, "string"), "description": text}
+        for name, text in describe_columns(policy).items()
     ]
     return {
         "name": verdict.extract,
@@ -83,7 +90,7 @@ def build_manifest(folder: Path, policy: Policy, verdict: Verdict) -> dict[str, 
             "policy_sha256": verdict.policy_sha256,
             "timezone": policy.input.timezone,
             "release": {key: value for key, value in verdict.release.items() if key != "locations"},
-            "gate": verdict.gate,
+            "gate": {key: value for key, value in verdict.gate.items() if key != "allow_overlap"},
             "attackers": list(verdict.attackers),
         },
     }

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from release_audit.errors import GateError
+from release_audit.gate.history import keep_release
 from release_audit.gate.judge import judge
 from release_audit.gate.ledger import Ledger, Published
 from release_audit.gate.manifest import MANIFEST, build_manifest, methods_note
@@ -27,12 +28,15 @@ def publish(work: Workspace, ledger: Ledger) -> Path:
     staging.mkdir()
     try:
         _write_release(staging, work, verdict)
+        keep_release(work)
         with ledger.lock:
             if sha256_of(staging / "data.parquet") != _passing_verdict(work, ledger).candidate_sha256:
                 raise GateError("The candidate changed while it was being published.")
             # The record comes first: after a crash in between, a rerun can publish these same bytes and no others.
             digests = verdict.candidate_sha256, verdict.policy_sha256, sha256_of(staging / MANIFEST)
-            ledger.record_release(Published(work.extract, *digests))
+            resolution = None if work.locations else work.policy.release.h3_resolution
+            reason = work.policy.gate.allow_overlap if verdict.overlaps else None
+            ledger.record_release(Published(work.extract, *digests, *work.period(), resolution, reason))
             staging.rename(target)
     finally:
         shutil.rmtree(staging, ignore_errors=True)

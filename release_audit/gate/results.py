@@ -1,7 +1,7 @@
 """What an attacker found, and whether the gate accepts it."""
 
 from fractions import Fraction
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -26,20 +26,32 @@ class Result(BaseModel):
     value: float | None = None
     limit: float | None = None
 
+    @classmethod
+    def of(cls, passed: bool, finding: str, measure: str, value: float, limit: float | None, **figures: Any) -> Self:
+        return cls.model_validate(
+            {"passed": passed, "finding": finding, "measure": measure, "value": value, "limit": limit, **figures}
+        )
+
     @property
     def figures(self) -> dict[str, Any]:
         return self.model_extra or {}
 
     @property
+    def outcome(self) -> str:
+        return "failed" if not self.passed else "noted" if self.limit is None else "passed"
+
+    @property
     def against_limit(self) -> str:
-        if self.value is None or self.limit is None:
+        if self.value is None:
             return "not measured"
+        if self.limit is None:
+            return f"{self.measure} {self.value:.3g}"
         return f"{self.measure} {self.value:.3g} {'<=' if self.passed else '>'} {self.limit:g}"
 
     @property
     def severity(self) -> tuple[bool, float, float]:
         """Orders results so that the one that decides a verdict comes last."""
-        ratio = float("inf") if self.value is None or self.limit is None else self.value / max(self.limit, 1e-9)
+        ratio = float("inf") if self.value is None else -1 if self.limit is None else self.value / max(self.limit, 1e-9)
         return not self.passed, ratio, self.figures.get("mean_risk", 0)
 
 
@@ -64,21 +76,19 @@ def judge_crowds(crowds: Ids, gate: Gate, knows: str) -> Result:
             measure, value, limit = "mean_risk", mean_risk, gate.max_mean_risk
             finding = f"picks the right person {mean_risk:.1%} of the time"
     bands = np.histogram(sizes, [*_BANDS.values(), np.inf], weights=people_by_crowd[sizes])[0]
-    return Result.model_validate(
-        {
-            "passed": passed,
-            "finding": f"Someone who knows {knows} {finding}.",
-            "measure": measure,
-            "value": value,
-            "limit": limit,
-            "people": len(crowds),
-            "people_at_risk": at_risk,
-            "smallest_crowd": smallest,
-            "max_risk": 1 / smallest,
-            "mean_risk": mean_risk,
-            "share_unique": float(people_by_crowd[1] / len(crowds)),
-            "people_by_crowd": dict(zip(_BANDS, bands.astype(int).tolist(), strict=True)),
-        }
+    return Result.of(
+        passed,
+        f"Someone who knows {knows} {finding}.",
+        measure,
+        value,
+        limit,
+        people=len(crowds),
+        people_at_risk=at_risk,
+        smallest_crowd=smallest,
+        max_risk=1 / smallest,
+        mean_risk=mean_risk,
+        share_unique=float(people_by_crowd[1] / len(crowds)),
+        people_by_crowd=dict(zip(_BANDS, bands.astype(int).tolist(), strict=True)),
     )
 
 

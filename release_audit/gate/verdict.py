@@ -25,6 +25,7 @@ class Verdict(BaseModel):
     candidate: dict[str, int]
     attackers: dict[str, Result]
     not_applicable: dict[str, str] = {}
+    overlaps: list[str] = []  # earlier releases of the same period
     release: dict[str, Any]
     gate: dict[str, Any]
 
@@ -49,6 +50,7 @@ class Verdict(BaseModel):
         if self.passed:
             return f"The release goes to `published/{self.extract}`, and may be shared."
         unmeasured = any(result.value is None for result in self.attackers.values())
-        if unmeasured or not (self.deciding_attacker or self.candidate["suppressed_rows"]):
+        too_little = self.reasons[0].startswith("Suppression")
+        if unmeasured or not (self.deciding_attacker or too_little):
             return "Deal with the reason above, then audit again."
         return "Run `release-audit suggest` on this extract to see forms that would pass, and what each costs."

@@ -50,6 +50,7 @@ class Wanted:
     given: dict[str, str | None]
     where: str = ""  # where a name can be given
     optional: tuple[str, ...] = ()  # more roles, wanted together if any of them seems to be there
+    attributes: tuple[str, ...] = ()  # more columns, wanted by name
 
     def find(self, names: Sequence[str]) -> dict[str, str]:
         """The one column for each role."""
@@ -66,8 +67,13 @@ class Wanted:
                 problems.append(f"No column is named like a {label}: set {key}.")
             else:
                 problems.append(f"There is no column {given!r} for the {label}: correct {key}.")
+        for name in self.attributes:
+            if len(matches := plausible_columns(names, name, name)) == 1:
+                found[name] = matches[0]
+            else:
+                problems.append(f"The policy declares the attribute {name!r}, but not one column has that name.")
         if len(set(found.values())) < len(found):
-            problems.append(f"One column cannot serve twice: check {', '.join(f'{role}_col' for role in found)}.")
+            problems.append(f"One column cannot serve twice: check {', '.join(f'{role}_col' for role in roles)}.")
         if problems:
             raise InputError("\n".join([*problems, f"The columns are {', '.join(map(repr, names))}."]))
         return found

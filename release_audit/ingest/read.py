@@ -26,13 +26,17 @@ _DAMAGE = (pl.exceptions.PolarsError, pa.ArrowException, fastexcel.FastExcelErro
 def read_extract(parts: Iterable[bytes], policy: Policy) -> pl.DataFrame:
     """An extract's rows as they stand: a column for each role, `part`, `row` and `ragged`."""
     roles = ["uid", "datetime", *(["location_id"] if policy.release.locations else ["lat", "lng"])]
-    wanted = Wanted({role: getattr(policy.input, f"{role}_col") for role in roles}, " under [input] in the policy")
+    wanted = Wanted(
+        {role: getattr(policy.input, f"{role}_col") for role in roles},
+        " under [input] in the policy",
+        attributes=tuple(policy.attributes),
+    )
     tables = [
         read_table(content, wanted, policy.input.columns).with_columns(part=pl.lit(part, pl.UInt32))
         for part, content in enumerate(parts, start=1)
     ]
     if any(table.schema != tables[0].schema for table in tables):
-        tables = [table.with_columns(pl.col(roles).cast(pl.String)) for table in tables]
+        tables = [table.with_columns(pl.col(*roles, *policy.attributes).cast(pl.String)) for table in tables]
     rows = pl.concat(tables)
     if rows.is_empty():
         raise InputError("The extract has a header but no rows.")

@@ -9,6 +9,7 @@ import polars as pl
 from pandera.errors import SchemaError, SchemaErrors
 
 from release_audit.errors import GateError, InputError
+from release_audit.ingest.attributes import read_attribute
 from release_audit.ingest.times import parse_times
 from release_audit.ingest.values import as_degrees, as_text
 from release_audit.numbering import number_column
@@ -33,7 +34,8 @@ _CATALOGUE_FAULTS = {"place not in the catalogue": pl.col("location").is_null()}
 
 
 class Validated(NamedTuple):
-    visits: pl.DataFrame  # `person` (numbered from 0), `datetime`, and `lat` and `lng` or the catalogue's `location`
+    visits: pl.DataFrame  # `person` (numbered from 0), `datetime`, the position or `location`, and attributes
+    ids: pl.DataFrame  # each person's `uid`
     quarantine: pl.DataFrame  # `part`, `row` and `reason`
     counts: dict[str, int]
 
@@ -48,27 +50,35 @@ def validate_rows(raw: pl.DataFrame, policy: Policy, locations: Locations | None
         raise InputError(_too_many_bad_rows(rejected, len(rows), policy))
 
     usable = rows.filter(~bad).drop("part", "row", "ragged")
-    person, people = number_column(usable["uid"])
-    distinct = _without_repeats(usable.select(pl.Series("person", person), pl.exclude("uid")))
-    visits = distinct.filter(_in_domain(policy.release))
-    if visits.is_empty():
+    inside = usable.filter(_in_domain(policy.release))
+    if inside.is_empty():
         raise InputError(
             "No row lies within the bounds and period under [release] in the policy. "
             "If it should, latitude and longitude may be swapped: set lat_col and lng_col under [input]."
         )
-    if len(visits) < len(distinct):
-        visits = visits.with_columns(person=number_column(visits["person"])[0])
-    if locations is not None:
-        visits = visits.drop("lat", "lng")
-    _check_schema(visits, policy.input.timezone, locations)
+    person, people = number_column(inside["uid"])
+    visits = inside.select(pl.Series("person", person), pl.exclude("uid"))
+    visits = visits.with_columns(
+        read_attribute(visits[name], visits["person"], how) for name, how in policy.attributes.items()
+    )
+    visits = _without_repeats(visits if locations is None else visits.drop("lat", "lng"))
+    _check_schema(visits, policy, locations)
     counts = {
         "rows": len(rows),
-        "people": len(people),
+        "people": len(people) if len(inside) == len(usable) else usable["uid"].n_unique(),
         "quarantined": len(rejected),
-        "duplicates": len(usable) - len(distinct),
-        "outside_domain": len(distinct) - len(visits),
+        "duplicates": len(inside) - len(visits),
+        "outside_domain": len(usable) - len(inside),
     }
-    return Validated(visits, rejected.select("part", "row", "reason").sort("part", "row"), counts)
+    quarantine = rejected.select("part", "row", "reason").sort("part", "row")
+    return Validated(visits, inside.select("uid")[people], quarantine, counts)
+
+
+def period_of(visits: pl.DataFrame) -> tuple[datetime, datetime]:
+    """The whole hours, in UTC, that some visits span."""
+    edges = visits.select(first=pl.min("datetime"), last=pl.max("datetime").dt.offset_by("1h"))
+    start, end = edges.select(pl.all().dt.convert_time_zone("UTC").dt.replace_time_zone(None).dt.truncate("1h")).row(0)
+    return start, end
 
 
 def _parse(raw: pl.DataFrame, policy: Policy, locations: Locations | None) -> pl.DataFrame:
@@ -106,9 +116,10 @@ def _in_domain(release: Release) -> pl.Expr:
     return inside
 
 
-def _check_schema(visits: pl.DataFrame, timezone: str, locations: Locations | None) -> None:
+def _check_schema(visits: pl.DataFrame, policy: Policy, locations: Locations | None) -> None:
     """The contract that every later step relies on: these columns alone, typed, complete and in range."""
-    columns = {"person": pa.Column(pl.UInt32), "datetime": pa.Column(pl.Datetime("us", timezone))}
+    columns = {"person": pa.Column(pl.UInt32), "datetime": pa.Column(pl.Datetime("us", policy.input.timezone))}
+    columns |= {name: pa.Column(visits[name].dtype) for name in policy.attributes}
     if locations is None:
         columns["lat"] = pa.Column(pl.Float64, pa.Check.in_range(-90, 90))
         columns["lng"] = pa.Column(pl.Float64, pa.Check.in_range(-180, 180))

@@ -7,7 +7,7 @@ import polars as pl
 
 from release_audit.attacks.engine.arrays import gather, invert, ranges, rank
 from release_audit.attacks.visits import index_visits
-from release_audit.numbering import number_column
+from release_audit.numbering import number_rows
 from release_audit.protections.generalise import Generalised
 
 COLUMNS = ["uid", "datetime", "place", "lat", "lng"]
@@ -27,18 +27,24 @@ def to_table(generalised: Generalised, secret: bytes) -> tuple[pl.DataFrame, pl.
         uid=pseudonyms.gather(ranges(np.arange(len(order)), profiles.sizes[order], stride=0)),
         datetime=generalised.times.gather(gather(generalised.visits.time, rows)),
     )
-    return table.select(COLUMNS), generalised.people.gather(profiles.person[order])
+    if generalised.sensitive is not None:
+        person = ranges(profiles.person[order], profiles.sizes[order], stride=0)
+        table = table.with_columns(generalised.sensitive.gather(person))
+    return table.select(*COLUMNS, pl.exclude(COLUMNS)), generalised.people.gather(profiles.person[order])
 
 
-def from_table(table: pl.DataFrame, behind: pl.Series) -> Generalised:
+def from_table(table: pl.DataFrame, behind: pl.Series, sensitive: str | None) -> Generalised:
     """Index a candidate from its published values alone, and from who is behind each pseudonym."""
     pseudonym = table["uid"].rle_id().to_numpy(writable=True)
-    person, people, _ = rank(behind.to_numpy())
+    person, people, first_pseudonyms = rank(behind.to_numpy())
     by_person = np.argsort(person, kind="stable")
-    place, place_rows = number_column(table["place"])
+    known = [name for name in table.columns if name not in (*COLUMNS, sensitive)]
+    place, place_rows = number_rows(table.select(*known, "place"))
     time = rank(table["datetime"].to_physical().to_numpy())
-    visits = index_visits(gather(invert(by_person), pseudonym), person[by_person], place, len(place_rows), time)
-    times = table["datetime"].gather(time.rows)
     return Generalised(
-        visits, table.select("place", "lat", "lng")[place_rows], times, pl.Series("person", people, pl.UInt32)
+        visits=index_visits(gather(invert(by_person), pseudonym), person[by_person], place, len(place_rows), time),
+        places=table.select("place", "lat", "lng", *known)[place_rows],
+        times=table["datetime"].gather(time.rows),
+        people=pl.Series("person", people, pl.UInt32),
+        sensitive=table[sensitive].gather(np.searchsorted(pseudonym, first_pseudonyms)) if sensitive else None,
     )

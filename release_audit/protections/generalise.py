@@ -1,13 +1,15 @@
 """Coarsens visits to places, time buckets and pseudonyms."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from release_audit.attacks.engine.arrays import gather, pair, ranges, rank
-from release_audit.attacks.engine.compiled import Mask
+from release_audit.attacks.engine.compiled import Ids, Mask
 from release_audit.attacks.visits import Visits, index_visits
+from release_audit.numbering import number_rows
 from release_audit.places import Locations, describe_cells, index_cells
 from release_audit.policy import Release
 from release_audit.precision import start_of_bucket
@@ -17,12 +19,17 @@ _ROTATION = {"per_day": "day", "per_week": "week"}
 
 @dataclass(frozen=True)
 class Generalised:
-    """Distinct (pseudonym, time bucket, place) visits, with what their numbers stand for."""
+    """Distinct (pseudonym, time bucket, place) visits, with what their numbers stand for.
+
+    One place has a number for each combination of known attributes. People who differ in those
+    then share no place, and so no crowd.
+    """
 
     visits: Visits
-    places: pl.DataFrame  # `place`, `lat` and `lng` for each place number
+    places: pl.DataFrame  # `place`, `lat`, `lng` and the known attributes, for each place number
     times: pl.Series  # the start of each time bucket
     people: pl.Series  # each person's number in the validated extract
+    sensitive: pl.Series | None  # each person's value of the sensitive attribute
 
     def __len__(self) -> int:
         return len(self.visits.places.item)
@@ -44,32 +51,51 @@ class Generalised:
             }
         )
 
+    def visits_to(self, places: Sequence[str]) -> Mask:
+        there: Mask = self.places["place"].is_in(places).to_numpy()[self.visits.places.item]
+        return there
+
     def keep(self, kept: Mask) -> "Generalised":
         """Only some of the visits, at least one."""
         visits, profiles = self.visits.keep(kept)
-        return replace(self, visits=visits, people=self.people.gather(np.unique(self.visits.places.person[profiles])))
+        people = np.unique(self.visits.places.person[profiles])
+        sensitive = None if self.sensitive is None else self.sensitive.gather(people)
+        return replace(self, visits=visits, people=self.people.gather(people), sensitive=sensitive)
 
 
 def assign_places(
     validated: pl.DataFrame, h3_resolution: int, locations: Locations | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Visits as `person`, `datetime` and `place` number, and the table of those places."""
+    """Visits as `person`, `datetime`, any attributes and `place` number, and the table of those places."""
+    rest = validated.drop("lat", "lng", "location", strict=False)
     if locations is not None:
-        return validated.select("person", "datetime", place="location"), locations.table
+        return rest.with_columns(place=validated["location"]), locations.table
     place, cells = index_cells(validated, h3_resolution)
-    return validated.select("person", "datetime", place=pl.Series(place)), describe_cells(cells)
+    return rest.with_columns(place=pl.Series(place)), describe_cells(cells)
 
 
-def generalise(placed: pl.DataFrame, places: pl.DataFrame, release: Release) -> Generalised:
+def periods_of(times: pl.Series, pseudonyms: str) -> Ids:
+    """Number the periods in which a person keeps one pseudonym."""
+    if pseudonyms not in _ROTATION:
+        return np.zeros(len(times), np.uint32)
+    return rank(start_of_bucket(times, _ROTATION[pseudonyms]).to_physical().to_numpy()).codes
+
+
+def generalise(
+    placed: pl.DataFrame, places: pl.DataFrame, release: Release, sensitive: str | None = None
+) -> Generalised:
     """Cut times to buckets, split people into pseudonyms, and collapse repeats."""
     buckets = start_of_bucket(placed["datetime"], release.time_precision)
     time = rank(buckets.to_physical().to_numpy())
     times = buckets.gather(time.rows)
-    period = np.zeros(len(times), np.uint32)
-    if release.pseudonyms in _ROTATION:
-        # Periods come from the buckets, so that pseudonyms reveal no finer time than is published.
-        period = rank(start_of_bucket(times, _ROTATION[release.pseudonyms]).to_physical().to_numpy()).codes
-    profile, keys, _ = rank(pair(placed["person"].to_numpy(), gather(period, time.codes)))
-    person, people, _ = rank(keys >> 32)
-    visits = index_visits(profile, person, placed["place"].to_numpy(writable=True), len(places), time)
-    return Generalised(visits.distinct(), places, times, pl.Series("person", people, pl.UInt32))
+    # Periods come from the buckets, so that pseudonyms reveal no finer time than is published.
+    period = gather(periods_of(times, release.pseudonyms), time.codes)
+    profile, keys, profile_rows = rank(pair(placed["person"].to_numpy(), period))
+    person, people, first_profiles = rank(keys >> 32)
+    place = placed["place"].to_numpy(writable=True)
+    if known := [name for name in placed.columns if name not in ("person", "datetime", "place", sensitive)]:
+        place, rows = number_rows(placed.select(*known, "place"))
+        places = places[placed["place"].gather(rows)].hstack(placed.select(known)[rows].cast(pl.String))
+    secrets = placed[sensitive].gather(profile_rows[first_profiles]).cast(pl.String) if sensitive else None
+    visits = index_visits(profile, person, place, len(places), time).distinct()
+    return Generalised(visits, places, times, pl.Series("person", people, pl.UInt32), secrets)

@@ -1,18 +1,19 @@
 """Removes visits until everyone hides in a crowd that the gate accepts.
 
 Adding a profile never shrinks anybody's crowd. So profiles that pass among themselves pass in
-any company, and both methods here keep them whole: neither keeps less than dropping people does.
+any company, and are kept whole: no less is kept than by dropping people, if that passes the gate.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from math import ceil
+from math import ceil, inf
 
 import numpy as np
 
 from release_audit.attacks import knowledge
 from release_audit.attacks.engine.arrays import gather, pair, ranges
 from release_audit.attacks.engine.compiled import Ids, Mask
+from release_audit.attacks.engine.profiles import Profiles
 from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.models import MODELS
 from release_audit.attacks.visits import Visits
@@ -27,7 +28,9 @@ def protect(generalised: Generalised, policy: Policy, runner: Runner) -> tuple[G
     """The candidate under a policy, and its size beside that before suppression."""
     counts = {"generalised_rows": len(generalised), "generalised_people": len(generalised.people), "suppressed_rows": 0}
     if policy.release.suppress:
-        kept = suppress(generalised.visits, policy.gate, runner)
+        kept = ~generalised.visits_to(policy.sensitive_places())
+        if kept.any():
+            kept[kept] = suppress(generalised.visits.keep(kept)[0], policy.gate, runner)
         counts["suppressed_rows"] = len(kept) - int(np.count_nonzero(kept))
         # With nothing left, the verdict blocks by these counts, and the attackers show the form as it was.
         generalised = generalised.keep(kept) if kept.any() else generalised
@@ -37,20 +40,35 @@ def protect(generalised: Generalised, policy: Policy, runner: Runner) -> tuple[G
 
 def suppress(visits: Visits, gate: Gate, runner: Runner) -> Mask:
     """Which of some distinct visits to keep. It may be none."""
-    crowd = gate.crowd
+    # Groups of this size meet every limit, whatever else holds; smaller crowds often do.
+    surely = ceil(1 / exactly(min(gate.max_risk, gate.max_mean_risk or 1, gate.linkage_limit, gate.relinking_limit)))
+    items, crowd = knowledge.location_time(visits).facts, gate.crowd
+    best = group_identical(items, surely)
     while True:
-        kept = _for_crowd(visits, gate, crowd, runner)
-        if gate.max_mean_risk is None or not kept.any():
-            return kept
-        # The mean surely holds once nobody's risk is above it, and often holds with smaller crowds.
-        surely = ceil(1 / exactly(gate.max_mean_risk))
-        if crowd >= surely:
-            return kept
-        left = visits.keep(kept)[0]
-        excess = max(np.mean(1 / model.person_crowds(left, gate, runner)) for model in MODELS) / gate.max_mean_risk
-        if excess < 1 - 1e-9:  # so that rounding never makes the gate disagree
-            return kept
-        crowd = min(surely, max(crowd + 1, ceil(crowd * excess**1.25)))
+        excess = inf
+        for kept in _options(visits, items, gate, crowd, runner, int(best.sum())):
+            excess = min(excess, over := _excess(visits, items, kept, gate, runner))
+            if over > 1:
+                break
+            best = max(kept, best, key=np.count_nonzero)
+        if excess <= 1 or crowd >= surely:
+            return best
+        crowd = min(surely, max(crowd + 1, ceil(crowd * min(excess, 2))))
+
+
+def _excess(visits: Visits, items: Profiles, kept: Mask, gate: Gate, runner: Runner) -> float:
+    """By what factor some visits are over the limits on averages: the mean risk, and linkage."""
+    if not kept.any():
+        return 0
+    left = visits.keep(kept)[0]
+    # Identical pseudonyms yield one right link between them at most, so this bounds every linking attack.
+    twin = left.places.with_items(items.item[kept], items.item_count).first_twins(np.ones(len(left.places), np.bool_))
+    classes = int(np.count_nonzero(twin == np.arange(len(twin))))
+    excess = float(classes / (exactly(min(gate.linkage_limit, gate.relinking_limit)) * len(twin)))
+    if excess <= 1 and gate.max_mean_risk is not None:
+        mean = max(float(np.mean(1 / model.person_crowds(left, gate, runner))) for model in MODELS)
+        return max(excess, mean / gate.max_mean_risk + 1e-9)  # so that rounding never makes the gate disagree
+    return excess
 
 
 def drop_failing(visits: Visits, gate: Gate, crowd: int, runner: Runner) -> Mask:
@@ -59,15 +77,17 @@ def drop_failing(visits: Visits, gate: Gate, crowd: int, runner: Runner) -> Mask
     return _until_all_pass(visits, gate, crowd, runner, lambda kept, crowds: kept & np.repeat(crowds >= crowd, sizes))
 
 
-def _for_crowd(visits: Visits, gate: Gate, crowd: int, runner: Runner) -> Mask:
-    """The better of two methods: grouping suits a strong attacker, trimming a weak one or a crowded form."""
+def _options(visits: Visits, items: Profiles, gate: Gate, crowd: int, runner: Runner, to_beat: int) -> Iterator[Mask]:
+    """Two ways to a crowd: grouping suits a strong attacker, and trimming a weak one or a crowded form.
+
+    Trimming leaves more distinct pseudonyms, so it is not worth trying if grouping leaves too many.
+    """
     grouped = drop_failing(visits, gate, crowd, runner)
-    items = knowledge.location_time(visits).facts
     rest = np.flatnonzero(~grouped[items.start[:-1]])
-    if not len(rest):
-        return grouped
-    grouped[ranges(items.start[rest], items.sizes[rest])] = group_identical(items.take(rest), crowd)
-    to_beat = np.count_nonzero(grouped)
+    if len(rest):
+        grouped[ranges(items.start[rest], items.sizes[rest])] = group_identical(items.take(rest), crowd)
+    yield grouped
+    to_beat = max(to_beat, int(np.count_nonzero(grouped)))
 
     def trim(kept: Mask, crowds: Ids) -> Mask:
         failing = crowds < crowd
@@ -77,8 +97,8 @@ def _for_crowd(visits: Visits, gate: Gate, crowd: int, runner: Runner) -> Mask:
         kept = _without_rarest(visits, items.item, kept, failing)
         return kept if np.count_nonzero(kept) > to_beat else np.zeros_like(kept)
 
-    trimmed = _until_all_pass(visits, gate, crowd, runner, trim)
-    return trimmed if trimmed.any() else grouped
+    if len(rest):
+        yield _until_all_pass(visits, gate, crowd, runner, trim)
 
 
 def _until_all_pass(

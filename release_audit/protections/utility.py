@@ -81,6 +81,7 @@ class Yardstick:
         `shown_zone` is the finest unit that both a place and an area lie in, and `zone` that of the visit's area.
         """
         placed, places = assign_places(self.visits, release.h3_resolution, self.locations)
+        placed = placed.select("person", "datetime", "place")
         area, areas = self.areas
         zones = [table["place"] for table in (areas, places)]
         if self.area_resolution is not None:

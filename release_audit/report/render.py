@@ -14,7 +14,7 @@ from release_audit.gate.manifest import describe_columns
 from release_audit.gate.verdict import Verdict
 from release_audit.home import write_whole
 from release_audit.report.study import FEWEST_ON_MAP, MOST_TARGETS, Study, exposure_in, study
-from release_audit.suggest import Suggestions
+from release_audit.suggest import Suggestions, premises
 from release_audit.workspace import Workspace
 
 SUGGESTIONS = "suggestions"
@@ -24,9 +24,7 @@ def write_report(work: Workspace, ledger: Ledger, runner: Runner) -> Path:
     """Report on the evidence as it stands, whether or not it passes."""
     verdict, stored = judge(work, ledger), work.read_record(SUGGESTIONS)
     found = study(work, verdict, runner)
-    suggested = (
-        Suggestions(**stored) if stored and stored["policy_sha256"] == work.policy.digest("input", "gate") else None
-    )
+    suggested = Suggestions(**stored) if stored and stored["policy_sha256"] == premises(work.policy) else None
     environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     environment.filters.update(
         share=wording.share,

@@ -48,7 +48,7 @@ def study(work: Workspace, verdict: Verdict, runner: Runner) -> Study:
     compared = yardstick.compare(candidate, policy.release)
 
     raw, coarsened = (
-        generalise(*assign_places(yardstick.visits, form.h3_resolution, work.locations), form)
+        generalise(*assign_places(yardstick.visits, form.h3_resolution, work.locations), form, policy.sensitive_column)
         for form in (RAW, policy.release)
     )
     stages = {"Extract": raw, "Coarsened": coarsened} if policy.release.suppress else {"Extract": raw}

@@ -42,7 +42,7 @@ def test_the_candidate_is_the_visits_coarsened(pseudonyms, period):
     assert np.allclose(table.select("lat", "lng").rows(), [h3.cell_to_latlng(place) for place in table["place"]])
     assert table.equals(table.sort(pl.all()))
     assert not set(table["uid"]) & set(to_table(generalised, b"another")[0]["uid"])
-    back = from_table(table, behind)
+    back = from_table(table, behind, None)
     assert (len(back), len(back.people), len(back.visits.places)) == (len(table), 9, len(person))
 
 

@@ -1,0 +1,174 @@
+"""Links pseudonyms to known profiles, in several ways, and measures the strongest.
+
+Pseudonyms with identical visits get the same best guess, so a *class* of them yields at most one
+right answer. Success is counted by class, and where classes are sampled it never exceeds that bound.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from math import fsum, log, sqrt
+from typing import Any
+
+import numpy as np
+
+from release_audit.attacks.engine.arrays import group, number, pair
+from release_audit.attacks.engine.compiled import Keys
+from release_audit.attacks.engine.profiles import Profiles
+from release_audit.attacks.engine.shards import core_count
+from release_audit.attacks.traces import Traces
+from release_audit.linkage.components import Component, Difference, Floats, Shares, WeightedSum, chunks
+from release_audit.linkage.standing import leaders_top
+
+MOST_PAIRS = 100_000_000  # for each configuration; beyond that, classes are sampled
+FEWEST_SAMPLED = 200
+ERROR_RATE = 0.05
+BOUND = "upper bound"
+
+_STRANGERS, _BYSTANDERS = 3, 300
+_APART = 1e3  # outweighs any difference in habits
+_SEED = 0
+
+Parts = list[tuple[float, Component]]
+
+
+@dataclass(frozen=True)
+class Linked:
+    pseudonyms: int
+    classes: int
+    sampled: int  # how many of the classes were attacked
+    configuration: str
+    right: float  # pseudonyms linked to the right person, with ties broken at random
+    at_least: float  # the bounds on that; equal to it unless classes were sampled
+    at_most: float
+    by_chance: float
+    control_found: bool  # whether the same attack found planted, distinctive people
+
+    @property
+    def beats_chance(self) -> bool:
+        return self.at_least > self.by_chance + 3 * sqrt(self.by_chance + 1)
+
+    def at_worst(self) -> "Linked":
+        bound = self.classes
+        return replace(self, configuration=BOUND, right=bound, at_least=bound, at_most=bound)
+
+
+def _by_habits(targets: Traces, known: Traces, rows: Keys) -> Parts:
+    columns = zip(known.habits, targets.habits, strict=True)
+    return [(1 / np.ptp(raw), Difference(raw, released[rows])) for raw, released in columns if np.ptp(raw)]
+
+
+def _by_ranked_habits(targets: Traces, known: Traces, rows: Keys) -> Parts:
+    """Ranks, each within its own table, undo outliers and shifts."""
+
+    def ranked(values: Floats) -> Floats:
+        _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+        ranks: Floats = ((np.cumsum(counts) - counts / 2) / len(values))[which]
+        return ranks
+
+    parts: Parts = []
+    for raw, released in zip(known.habits, targets.habits, strict=True):
+        if np.ptp(raw):
+            ranks = ranked(raw)
+            parts.append((1.0, Difference(ranks, (ranks if released is raw else ranked(released))[rows])))
+    return parts
+
+
+def _by_places(targets: Traces, known: Traces, rows: Keys) -> Parts:
+    return [(1.0, Shares(known.places, targets.places.take(rows)))]
+
+
+def _by_visits(targets: Traces, known: Traces, rows: Keys) -> Parts:
+    raw, released = _visit_items(known, targets.take(rows))
+    return [(1.0, Shares(raw, released))]
+
+
+def _visit_items(*sides: Traces) -> list[Profiles]:
+    codes, distinct, _ = number(np.concatenate([pair(side.time, side.places.item) for side in sides]))
+    items = np.split(codes, np.cumsum([len(side.time) for side in sides[:-1]], dtype=np.int64))
+    return [side.places.with_items(item, len(distinct)) for side, item in zip(sides, items, strict=True)]
+
+
+_SCORERS: dict[str, Callable[[Traces, Traces, Keys], Parts]] = {
+    "habits": _by_habits,
+    "ranked habits": _by_ranked_habits,
+    "places": _by_places,
+    "places and times": _by_visits,
+}
+CONFIGURATIONS = tuple(_SCORERS)
+ACROSS_TIME = CONFIGURATIONS[:-1]
+
+
+def link(targets: Traces, known: Traces, configurations: Sequence[str], progress: Callable[[float], Any]) -> Linked:
+    twin = _visit_items(targets)[0].first_twins(np.ones(len(targets.person), np.bool_))
+    classes = np.flatnonzero(twin == np.arange(len(twin)))
+    size = max(FEWEST_SAMPLED, MOST_PAIRS // len(known.person))
+    rows = (
+        classes if len(classes) <= size else np.sort(np.random.default_rng(_SEED).choice(classes, size, replace=False))
+    )
+    start, members = group(twin, targets.person.astype(np.uint32), len(twin))
+    people = [members[start[row] : start[row + 1]] for row in rows]
+    totals = {}
+    for done, name in enumerate(configurations):
+        progress(done / len(configurations))
+        totals[name] = fsum(_hits(targets, known, name, rows, people))
+    strongest = max(totals, key=totals.__getitem__)
+    mean = totals[strongest] / len(rows)
+    bounds = [totals[strongest]] * 2
+    if len(rows) < len(classes):
+        bounds = [len(classes) * _bound(mean, len(rows), ERROR_RATE / 2 / len(configurations), edge) for edge in (0, 1)]
+    right = totals[strongest] * (len(classes) / len(rows))
+    control = _control(known, configurations)
+    return Linked(
+        len(twin), len(classes), len(rows), strongest, right, bounds[0], bounds[1], _chance(targets, known), control
+    )
+
+
+def _hits(targets: Traces, known: Traces, configuration: str, rows: Keys, people: Sequence[Any]) -> list[float]:
+    """For each row's class, how many of its `people` the best guess names rightly."""
+    scope = [(known.period, targets.period), (known.kind, targets.kind)]
+    apart: Parts = [(_APART, Difference(raw.astype(float), released[rows].astype(float))) for raw, released in scope]
+    parts = _SCORERS[configuration](targets, known, rows) + [part for part in apart if part[1].spread.high] or apart
+    scores = WeightedSum(parts)
+
+    def hits(some: Keys) -> list[float]:
+        leaders = (known.person[row <= leaders_top(row)] for row in scores.block(some))
+        return [float(np.isin(guesses, people[i]).mean()) for i, guesses in zip(some, leaders, strict=True)]
+
+    first, *rest = chunks(np.arange(len(rows)), len(known.person))
+    found = hits(first)  # alone, so that what the components compute once is computed once
+    with ThreadPoolExecutor(core_count()) as pool:
+        return found + [hit for some in pool.map(hits, rest) for hit in some]
+
+
+def _control(known: Traces, configurations: Sequence[str]) -> bool:
+    """Planted people get a run of their own: among the real ones they would stretch the scales."""
+    planted = known.take(np.arange(min(len(known.person), _BYSTANDERS))).with_strangers(_STRANGERS)
+    rows = np.arange(len(planted.person))[-_STRANGERS:]
+    return all(
+        min(_hits(planted, planted, name, rows, list(planted.person[rows, None]))) == 1 for name in configurations
+    )
+
+
+def _chance(targets: Traces, known: Traces) -> float:
+    """How many pseudonyms a random guess, among the profiles of the right period and kind, links rightly."""
+    scope = number(np.concatenate([pair(side.period, side.kind) for side in (known, targets)])).codes
+    owned = number(pair(scope, np.concatenate([known.person, targets.person]))).codes
+    cut = len(known.person)
+    right, possible = (
+        np.bincount(codes[:cut], minlength=int(codes.max()) + 1)[codes[cut:]] for codes in (owned, scope)
+    )
+    return float((right / possible.clip(1)).sum())
+
+
+def _bound(mean: float, draws: int, error_rate: float, edge: int) -> float:
+    """Hoeffding's (1963) relative-entropy bound, towards 0 or 1, on the mean of values between them."""
+
+    def divergence(other: float) -> float:
+        return sum(p * log(p / q) for p, q in ((mean, other), (1 - mean, 1 - other)) if p > 0)
+
+    inside, outside = mean, float(edge)
+    while abs(outside - inside) > 1e-9:
+        middle = (inside + outside) / 2
+        inside, outside = (middle, outside) if draws * divergence(middle) < -log(error_rate) else (inside, middle)
+    return outside

@@ -1,0 +1,51 @@
+"""The attacker who holds everyone's real profile, and matches the release to it."""
+
+from fractions import Fraction
+
+from release_audit.attacks.linking import BOUND, CONFIGURATIONS, Linked, link
+from release_audit.attacks.traces import as_traces
+from release_audit.gate.attackers.trial import Attacker, Trial
+from release_audit.gate.results import Result
+from release_audit.policy import exactly
+from release_audit.wording import share
+
+
+def attack(trial: Trial) -> Result:
+    release = trial.policy.release
+    sides = [trial.candidate, trial.unsuppressed()] if release.suppress else [trial.candidate]
+    traces = as_traces(sides, release.pseudonyms)
+    linked = link(traces[0], traces[-1], CONFIGURATIONS, trial.runner.progress)
+    return judge_linking(linked, trial.policy.gate.linkage_limit, "holds everyone's real profile")
+
+
+def judge_linking(linked: Linked, limit: float, who: str) -> Result:
+    """Judge the upper bound of a linking attack by someone `who` does something."""
+    if not linked.control_found:
+        return Result(passed=False, finding="Linkage is unmeasured: the attack missed people planted for it to find.")
+    rate, low, high, chance = (
+        n / linked.pseudonyms for n in (linked.right, linked.at_least, linked.at_most, linked.by_chance)
+    )
+    finding = (
+        f"Someone who {who} links {share(rate)} of pseudonyms to the right person, "
+        f"where guessing links {share(chance)}."
+    )
+    if linked.sampled < linked.classes and low < high:
+        finding += f" That is from a sample of {linked.sampled:,} (95% interval {share(low)} to {share(high)})."
+    if linked.configuration == BOUND:
+        finding = (
+            f"Someone who {who} could link up to {share(rate)} of pseudonyms to the right person. "
+            "The real rate cannot be measured, since ids change between the extracts or the attack fails."
+        )
+    passed = Fraction(min(linked.at_most, linked.classes)) <= exactly(limit) * linked.pseudonyms
+    figures = {
+        "success": rate,
+        "baseline_random": chance,
+        "configuration": linked.configuration,
+        "sampled": linked.sampled,
+    }
+    return Result.of(passed, finding, "linked", high, limit, **figures, interval=[low, high], classes=linked.classes)
+
+
+ATTACKER = Attacker(
+    "linkage_risk", "Linkability", "Holds everyone's real profile, and matches pseudonyms to it.", attack
+)

@@ -1,0 +1,31 @@
+"""Declared attributes, such as an age band: one coarsened value for each person."""
+
+from itertools import pairwise
+
+import polars as pl
+
+from release_audit.ingest.values import as_degrees, as_text
+from release_audit.policy import Attribute
+
+UNKNOWN, OTHER = "unknown", "other"
+
+
+def read_attribute(values: pl.Series, person: pl.Series, attribute: Attribute) -> pl.Series:
+    """Each row's value. A person with none, or with several, is "unknown"."""
+    text = as_text(values)
+    if attribute.bands:
+        edges = ["", *(f"{edge:.12g}" for edge in attribute.bands), ""]
+        labels = pl.Series([f"{'[' if low else '('}{low},{high})" for low, high in pairwise(edges)])
+        number = as_degrees(text).fill_nan(None)
+        text = labels.gather(pl.Series(attribute.bands).search_sorted(number, "right").set(number.is_null(), None))
+    elif attribute.hierarchy:
+        text = text.replace_strict(attribute.hierarchy, default=OTHER).set(text.is_null(), None)
+    value = pl.col("value").drop_nulls()
+    each = (
+        pl.DataFrame({"person": person, "value": text})
+        .group_by("person")
+        .agg(pl.when(value.n_unique() == 1).then(value.first()))
+    )
+    # A spreadsheet would run a published value such as =SUM(A1); the apostrophe keeps it text.
+    published = each.sort("person")["value"].fill_null(UNKNOWN).str.replace(r"^([=+@]|-.*[^\d.])", "'${1}")
+    return published.cast(pl.Enum(published.unique().sort())).gather(person).alias(values.name)
