@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from release_audit.attacks.engine.compiled import Keys, kernel, step
+from release_audit.attacks.engine.compiled import Keys, kernel, signed, step
 from release_audit.attacks.engine.shards import core_count
 from release_audit.linkage.components import Component, Floats, chunks
 
@@ -86,31 +86,44 @@ def leaders_top(scores: Floats) -> float:
     return _chain(scores, _lowest_and_sd(scores)[0], TOLERANCE)[1]
 
 
-_BEYOND = 1e300
+_LARGEST = np.iinfo(np.int64).max
 
 
-@numba.njit(fastmath=True)
+@step
+def _key(score: float) -> int:
+    """An integer that sorts as the score does. The compiler vectorises a minimum of those, but not of floats."""
+    bits = np.float64(score + 0.0).view(np.int64)  # the sum turns -0.0 into 0.0
+    return signed(bits ^ ((bits >> 63) & _LARGEST))
+
+
+@step
+def _score(key: int) -> float:
+    return float(np.int64(key ^ ((key >> 63) & _LARGEST)).view(np.float64))
+
+
+@numba.njit(fastmath={"reassoc"})
 def _lowest_and_sd(scores: Floats) -> tuple[float, float]:
-    lowest, total, squares, first = _BEYOND, 0.0, 0.0, scores[0]
+    lowest, total, squares, first = _LARGEST, 0.0, 0.0, scores[0]
     for j in range(len(scores)):
-        lowest = np.fmin(lowest, scores[j])
+        lowest = min(lowest, _key(scores[j]))
         total += scores[j] - first
         squares += (scores[j] - first) * (scores[j] - first)
-    return lowest, np.sqrt(max(squares - total * total / len(scores), 0.0) / max(len(scores) - 1, 1))
+    return _score(lowest), np.sqrt(max(squares - total * total / len(scores), 0.0) / max(len(scores) - 1, 1))
 
 
-@numba.njit(fastmath=True)
+@step
 def _around(scores: Floats, low: float, high: float) -> tuple[int, int, float, float]:
     """How many scores lie below `low` and above `high`, and the nearest of each."""
     below = above = 0
-    before, after = -_BEYOND, _BEYOND
+    before, after, low_key, high_key = -_LARGEST, _LARGEST, _key(low), _key(high)
     for j in range(len(scores)):
-        score = scores[j]
-        below += score < low
-        above += score > high
-        before = np.fmax(before, score if score < low else -_BEYOND)
-        after = np.fmin(after, score if score > high else _BEYOND)
-    return below, above, before, after
+        # Masks in place of conditions keep this loop vectorised.
+        key = _key(scores[j])
+        under, over = signed(key < low_key), signed(key > high_key)
+        below, above = below + under, above + over
+        before = max(before, (key & -under) | (-_LARGEST & (under - 1)))
+        after = min(after, (key & -over) | (_LARGEST & (over - 1)))
+    return below, above, _score(before), _score(after)
 
 
 @step
