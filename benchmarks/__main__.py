@@ -15,4 +15,5 @@ for benchmark in (
     linkage.linkage,
 ):
     app.command()(benchmark)
-app()
+if __name__ == "__main__":
+    app()

@@ -17,18 +17,19 @@ from release_audit.presets import PRESETS, preset_policy
 from release_audit.protections.generalise import assign_places, generalise
 
 GOWALLA = """[release]\nh3_resolution = 7\ntime_precision = "month"\n{}\n[gate]\nmax_risk = 0.1\nknowledge_length = 2"""
+NO_LINKAGE = "\nmax_linkage_rate = 1.0\nmax_relinking_rate = 1.0"
 SUPPRESS = "suppress = true\n"
 
 
-def _dropping(visits: Visits, policy_file: Path, whole_people: bool) -> int:
-    """The baseline: rows left once failing people, or failing pseudonyms, are dropped to a fixed point."""
+def _dropping_people(visits: Visits, policy_file: Path) -> int:
+    """The baseline: rows left once failing people are dropped to a fixed point."""
     gate = load_policy(policy_file).gate
     while True:
         crowds = np.minimum.reduce(
             [known.smallest_crowds(k, Runner()) for model in MODELS for known, k in model.searches(visits, gate)]
         )
         failing, person = crowds < gate.crowd, visits.places.person
-        failing = np.isin(person, person[failing]) if whole_people else failing
+        failing = np.isin(person, person[failing])
         if failing.all() or not failing.any():
             return int(visits.places.sizes[~failing].sum())
         visits = visits.keep(np.repeat(~failing, visits.places.sizes))[0]
@@ -38,22 +39,21 @@ def suppression(gowalla: Path, seed: int = 0) -> None:
     """Rows kept on a city of 20,000 and on the Gowalla check-ins at GOWALLA; then the time for 100,000 people."""
     town = city(20_000, seed=seed)
     cases = {
-        "City, per_day": (town, DAILY + SUPPRESS + "pseudonyms = 'per_day'"),
-        "City, per_release": (town, DAILY + SUPPRESS),
+        "City, per_day": (town, DAILY + SUPPRESS + "pseudonyms = 'per_day'\n[gate]"),
+        "City, per_release": (town, DAILY + SUPPRESS + "[gate]"),
         "Gowalla": (read_gowalla(gowalla), GOWALLA.format(SUPPRESS)),
     }
     with TemporaryDirectory() as folder:
         path, policy_file = Path(folder) / "extract.parquet", Path(folder) / "policy.toml"
-        header("Data", "Dropping people", "Dropping pseudonyms", "Suppression", "Passes the gate")
+        header("Data", "Dropping people", "Suppression, the eight attackers alone", "Suppression, whole gate", "Passes")
         for name, (rows, policy) in cases.items():
             rows.write_parquet(path)
             policy_file.write_text(policy)
-            verdict = json.loads(command("run", path, policy).output)
-            visits = generalise(
-                *assign_places(rows.rename({"uid": "person"}), 7, None), load_policy(policy_file).release
-            ).visits
-            kept = [_dropping(visits, policy_file, whole) for whole in (True, False)] + [verdict["candidate"]["rows"]]
-            row(name, *(f"{count / verdict['candidate']['generalised_rows']:.1%}" for count in kept), verdict["passed"])
+            verdicts = [json.loads(command("run", path, policy + limits).output) for limits in (NO_LINKAGE, "")]
+            release = load_policy(policy_file).release
+            visits = generalise(*assign_places(rows.rename({"uid": "person"}), 7, None), release).visits
+            kept = [_dropping_people(visits, policy_file), *(verdict["candidate"]["rows"] for verdict in verdicts)]
+            row(name, *(f"{count / len(visits.time):.1%}" for count in kept), all(v["passed"] for v in verdicts))
 
         city(100_000, seed=seed).write_parquet(path)
         header("100,000 people", "Plain audit, s", "With suppression, s", "Ratio", "Peak GB")
@@ -69,7 +69,7 @@ def suggest(people: int = 20_000, seed: int = 0) -> None:
     with TemporaryDirectory() as folder:
         city(people, seed=seed).write_parquet(path := Path(folder) / "city.parquet")
         for preset in PRESETS:
-            seconds, peak_gb, output = command("suggest", path, preset_policy(preset))
+            seconds, peak_gb, output, _ = command("suggest", path, preset_policy(preset))
             row(
                 f"{people:,}",
                 preset,

@@ -1,9 +1,11 @@
 """Large inputs, against the time to index the same rows."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -54,13 +56,28 @@ def attacks(seed: int = 0) -> None:
 def run(seed: int = 0) -> None:
     """`release-audit run` on up to 1,000,000 people: default gate, resolution 7, daily buckets."""
     header("People", "Rows", "Read and index, s", "Run, s", "Ratio", "Peak GB")
+    steps = []
     with TemporaryDirectory() as folder:
         path = Path(folder) / "city.parquet"
         for people in (100, 100_000, 1_000_000):
-            city(people, seed=seed).write_parquet(path)
-            baseline, rows = timed(lambda: len(index(pl.read_parquet(path), 7)))
-            seconds, peak_gb, _ = min(command("run", path, DAILY) for _ in range(2))
-            row(f"{people:,}", f"{rows:,}", baseline, seconds, seconds / baseline, peak_gb)
+            # Other processes make and read the data: a child's peak memory starts from its parent's.
+            baseline, rows = _apart(_write_and_index, path, people, seed)
+            finished = min((command("run", path, DAILY) for _ in range(2)), key=lambda each: each.seconds)
+            row(f"{people:,}", f"{rows:,}", baseline, finished.seconds, finished.seconds / baseline, finished.peak_gb)
+            steps.append(finished.steps)
+    header("Step", "100 people, s", "100,000, s", "1,000,000, s")
+    for step in steps[-1]:
+        row(step, *(f"{each[step]:.1f}" for each in steps))
+
+
+def _write_and_index(path: Path, people: int, seed: int) -> tuple[float, int]:
+    city(people, seed=seed).write_parquet(path)
+    return timed(lambda: len(index(pl.read_parquet(path), 7)))
+
+
+def _apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def cluster(people: int = 300_000) -> None:

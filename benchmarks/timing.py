@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -39,20 +40,24 @@ class Finished(NamedTuple):
     seconds: float
     peak_gb: float
     output: str
+    steps: dict[str, float]  # seconds for each step that the command announced
 
 
 def command(name: str, extract: Path, policy: str) -> Finished:
     """Run a release-audit command on an extract in a fresh home, with --json."""
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, (Path(folder) / "output").open("w+") as output:
         (Path(folder) / "policy.toml").write_text(policy)
         line = [sys.executable, "-m", "release_audit", name, str(extract), "--home", folder, "--json"]
-        started = perf_counter()
-        process = subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-        output = process.stdout.read() if process.stdout else ""
+        marks = [("start", perf_counter())]
+        process = subprocess.Popen(line, stdout=output, stderr=subprocess.PIPE, text=True)
+        marks += [(text[4:].strip(), perf_counter()) for text in process.stderr or () if text.startswith("... ")]
         _, status, usage = os.wait4(process.pid, 0)
+        marks.append(("end", perf_counter()))
         if os.waitstatus_to_exitcode(status) not in (0, 3):
             sys.exit(f"release-audit {name} failed.")
-        return Finished(perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, output)
+        output.seek(0)
+        steps = {step: end - begin for (step, begin), (_, end) in pairwise(marks)}
+        return Finished(marks[-1][1] - marks[0][1], usage.ru_maxrss * 1024 / 1e9, output.read(), steps)
 
 
 def row(*cells: object) -> None:

@@ -1,6 +1,7 @@
 """One call of the Python API: checks the caller's frame, runs an attack and shapes the result."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from numbers import Integral, Real
 from time import monotonic
@@ -48,14 +49,16 @@ def read_visits(arguments: dict[str, Any]) -> Reading:
     columns = Wanted({role: arguments[f"{role}_col"] for role in roles if f"{role}_col" in arguments}).find(frame.names)
 
     uid = frame.complete_column(columns["uid"])
-    person, uid_rows = number_column(uid)
     precision = parse_precision(arguments["time_precision"]) if "time_precision" in arguments else None
-    time = _times(frame, columns["datetime"], precision) if "datetime" in columns else None
-    if locations is None:
-        positions = checked_positions(frame, columns["lat"], columns["lng"])
-        place, places = index_cells(positions, int(arguments["h3_resolution"]))
-    else:
-        place, places = _own_places(frame, columns["location_id"], locations), locations.table["place"]
+    with ThreadPoolExecutor(1) as beside:
+        people = beside.submit(number_column, uid)
+        time = _times(frame, columns["datetime"], precision) if "datetime" in columns else None
+        if locations is None:
+            positions = checked_positions(frame, columns["lat"], columns["lng"])
+            place, places = index_cells(positions, int(arguments["h3_resolution"]))
+        else:
+            place, places = _own_places(frame, columns["location_id"], locations), locations.table["place"]
+    person, uid_rows = people.result()
     moments = None if time is None else rank(time.to_physical().to_numpy())
     visits = index_visits(person, np.arange(len(uid_rows), dtype=np.uint32), place, len(places), moments)
     return Reading(frame, uid, uid_rows, visits, places, None if time is None else time.dtype)

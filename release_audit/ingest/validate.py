@@ -94,7 +94,7 @@ def _parse(raw: pl.DataFrame, policy: Policy, locations: Locations | None) -> pl
 
 def _without_repeats(rows: pl.DataFrame) -> pl.DataFrame:
     """Compare in full only the few rows whose hashes repeat."""
-    hashes = rows.hash_rows()
+    hashes = rows.lazy().select(pl.struct(pl.all()).hash()).collect().to_series()
     ordered = np.sort(hashes.to_numpy())
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if not len(repeated):

@@ -111,27 +111,29 @@ def _lowest_and_sd(scores: Floats) -> tuple[float, float]:
     return _score(lowest), np.sqrt(max(squares - total * total / len(scores), 0.0) / max(len(scores) - 1, 1))
 
 
-@step
-def _around(scores: Floats, low: float, high: float) -> tuple[int, int, float, float]:
-    """How many scores lie below `low` and above `high`, and the nearest of each."""
+@kernel
+def _around(scores: Floats, low_key: int, high_key: int) -> tuple[int, int, int, int]:
+    """How many scores' keys lie below and above two keys, and the nearest of each."""
     below = above = 0
-    before, after, low_key, high_key = -_LARGEST, _LARGEST, _key(low), _key(high)
+    before, after = -_LARGEST, _LARGEST
     for j in range(len(scores)):
         # Masks in place of conditions keep this loop vectorised.
         key = _key(scores[j])
         under, over = signed(key < low_key), signed(key > high_key)
-        below, above = below + under, above + over
+        below += under
+        above += over
         before = max(before, (key & -under) | (-_LARGEST & (under - 1)))
         after = min(after, (key & -over) | (_LARGEST & (over - 1)))
-    return below, above, _score(before), _score(after)
+    return below, above, before, after
 
 
-@step
+@kernel
 def _chain(scores: Floats, score: float, tolerance: float) -> tuple[float, float, int, int, float]:
     """The ends of the chain of near ties around a score, the counts below and in it, and the next score up."""
     low = high = score
     while True:
-        below, above, before, after = _around(scores, low, high)
+        below, above, before_key, after_key = _around(scores, _key(low), _key(high))
+        before, after = _score(before_key), _score(after_key)
         down = below > 0 and low - before <= tolerance * max(1.0, abs(low), abs(before))
         up = above > 0 and after - high <= tolerance * max(1.0, abs(high), abs(after))
         if not (down or up):
