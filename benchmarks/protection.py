@@ -21,15 +21,14 @@ NO_LINKAGE = "\nmax_linkage_rate = 1.0\nmax_relinking_rate = 1.0"
 SUPPRESS = "suppress = true\n"
 
 
-def _dropping_people(visits: Visits, policy_file: Path) -> int:
-    """The baseline: rows left once failing people are dropped to a fixed point."""
+def _dropping(visits: Visits, policy_file: Path) -> int:
+    """The baseline: rows left once failing pseudonyms are dropped to a fixed point."""
     gate = load_policy(policy_file).gate
     while True:
         crowds = np.minimum.reduce(
             [known.smallest_crowds(k, Runner()) for model in MODELS for known, k in model.searches(visits, gate)]
         )
-        failing, person = crowds < gate.crowd, visits.places.person
-        failing = np.isin(person, person[failing])
+        failing = crowds < gate.crowd
         if failing.all() or not failing.any():
             return int(visits.places.sizes[~failing].sum())
         visits = visits.keep(np.repeat(~failing, visits.places.sizes))[0]
@@ -45,14 +44,20 @@ def suppression(gowalla: Path, seed: int = 0) -> None:
     }
     with TemporaryDirectory() as folder:
         path, policy_file = Path(folder) / "extract.parquet", Path(folder) / "policy.toml"
-        header("Data", "Dropping people", "Suppression, the eight attackers alone", "Suppression, whole gate", "Passes")
+        header(
+            "Data",
+            "Dropping whole pseudonyms",
+            "Suppression, the eight attackers alone",
+            "Suppression, whole gate",
+            "Passes",
+        )
         for name, (rows, policy) in cases.items():
             rows.write_parquet(path)
             policy_file.write_text(policy)
             verdicts = [json.loads(command("run", path, policy + limits).output) for limits in (NO_LINKAGE, "")]
             release = load_policy(policy_file).release
             visits = generalise(*assign_places(rows.rename({"uid": "person"}), 7, None), release).visits
-            kept = [_dropping_people(visits, policy_file), *(verdict["candidate"]["rows"] for verdict in verdicts)]
+            kept = [_dropping(visits, policy_file), *(verdict["candidate"]["rows"] for verdict in verdicts)]
             row(name, *(f"{count / len(visits.time):.1%}" for count in kept), all(v["passed"] for v in verdicts))
 
         city(100_000, seed=seed).write_parquet(path)

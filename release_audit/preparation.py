@@ -4,8 +4,6 @@ import polars as pl
 
 from release_audit.attacks.engine.shards import Runner
 from release_audit.home import replacing
-from release_audit.ingest.extracts import read_parts
-from release_audit.ingest.read import read_extract
 from release_audit.ingest.validate import period_of, validate_rows
 from release_audit.protections.candidate import to_table
 from release_audit.protections.generalise import assign_places
@@ -14,13 +12,12 @@ from release_audit.workspace import CANDIDATE, Record, Workspace
 
 
 def ingest(work: Workspace) -> Record:
-    raw = read_extract(read_parts(work.home, work.extract), work.policy)
-    work.save("raw_trajectories", {}, raw=raw)
+    raw = work.raw(keep=True)
     return {"rows": len(raw), "files": raw["part"].max()}
 
 
 def validate(work: Workspace) -> Record:
-    visits, ids, quarantine, counts = validate_rows(work.load("raw_trajectories", "raw"), work.policy, work.locations)
+    visits, ids, quarantine, counts = validate_rows(work.raw(keep=False), work.policy, work.locations)
     with replacing(work.folder / "quarantine.csv") as partial:
         quarantine.write_csv(partial)
     reasons = dict(quarantine["reason"].value_counts().sort("reason").rows())

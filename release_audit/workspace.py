@@ -17,7 +17,8 @@ import polars as pl
 from release_audit.errors import GateError, InputError
 from release_audit.home import Home, replacing, write_whole
 from release_audit.ingest.catalogue import read_catalogue
-from release_audit.ingest.extracts import KEY
+from release_audit.ingest.extracts import KEY, read_parts
+from release_audit.ingest.read import read_extract
 from release_audit.places import Locations
 from release_audit.policy import Policy
 from release_audit.protections.candidate import from_table
@@ -97,6 +98,14 @@ class Workspace:
     def load(self, step: str, name: str) -> pl.DataFrame:
         remembered: pl.DataFrame | None = self._memory.pop(self.facts(step)["sha256"][name], None)
         return pl.read_parquet(self.content(step, name)) if remembered is None else remembered
+
+    def raw(self, keep: bool) -> pl.DataFrame:
+        """The extract's rows. They are not copied to disk, but read from the extract and checked against its key."""
+        key = f"raw {self.recipe}"
+        if key not in self._memory:
+            self._memory[key] = read_extract(read_parts(self.home, self.extract), self.policy)
+        rows: pl.DataFrame = self._memory[key] if keep else self._memory.pop(key)
+        return rows
 
     def validated(self) -> pl.DataFrame:
         """The validated visits, which several steps need."""

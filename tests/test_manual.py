@@ -12,7 +12,11 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 def examples(language):
     pages = {page.stem: page.read_text("utf-8") for page in sorted(DOCS.glob("*.md"))}
-    return [pytest.param(code, id=name) for name, text in pages.items() for code in re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)]
+    return [
+        pytest.param(code, id=name)
+        for name, text in pages.items()
+        for code in re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
+    ]
 
 
 @pytest.mark.parametrize("code", examples("python"))
@@ -30,4 +34,6 @@ def test_policy_examples(text, tmp_path):
 def test_every_policy_key_is_documented():
     sections = [field.annotation for field in Policy.model_fields.values()] + [Attribute]
     keys = {key for section in sections for key in getattr(section, "model_fields", ())}
-    assert {key for key in keys if not re.search(f"`{key}`|\n{key} =", (DOCS / "policy.md").read_text("utf-8"))} == set()
+    assert {
+        key for key in keys if not re.search(f"`{key}`|\n{key} =", (DOCS / "policy.md").read_text("utf-8"))
+    } == set()

@@ -14,7 +14,6 @@ import numpy as np
 
 from release_audit.attacks.engine.arrays import group, number, pair
 from release_audit.attacks.engine.compiled import Keys
-from release_audit.attacks.engine.profiles import Profiles
 from release_audit.attacks.engine.shards import core_count
 from release_audit.attacks.traces import Traces
 from release_audit.linkage.components import Component, Difference, Floats, Shares, WeightedSum, chunks
@@ -79,28 +78,21 @@ def _by_places(targets: Traces, known: Traces, rows: Keys) -> Parts:
 
 
 def _by_visits(targets: Traces, known: Traces, rows: Keys) -> Parts:
-    raw, released = _visit_items(known, targets.take(rows))
-    return [(1.0, Shares(raw, released))]
-
-
-def _visit_items(*sides: Traces) -> list[Profiles]:
-    codes, distinct, _ = number(np.concatenate([pair(side.time, side.places.item) for side in sides]))
-    items = np.split(codes, np.cumsum([len(side.time) for side in sides[:-1]], dtype=np.int64))
-    return [side.places.with_items(item, len(distinct)) for side, item in zip(sides, items, strict=True)]
+    return [(1.0, Shares(known.visits, targets.visits.take(rows)))]
 
 
 _SCORERS: dict[str, Callable[[Traces, Traces, Keys], Parts]] = {
+    "places and times": _by_visits,
     "habits": _by_habits,
     "ranked habits": _by_ranked_habits,
     "places": _by_places,
-    "places and times": _by_visits,
 }
 CONFIGURATIONS = tuple(_SCORERS)
-ACROSS_TIME = CONFIGURATIONS[:-1]
+ACROSS_TIME = CONFIGURATIONS[1:]
 
 
 def link(targets: Traces, known: Traces, configurations: Sequence[str], progress: Callable[[float], Any]) -> Linked:
-    twin = _visit_items(targets)[0].first_twins(np.ones(len(targets.person), np.bool_))
+    twin = targets.visits.first_twins(np.ones(len(targets.person), np.bool_))
     classes = np.flatnonzero(twin == np.arange(len(twin)))
     size = max(FEWEST_SAMPLED, MOST_PAIRS // len(known.person))
     rows = (
@@ -112,6 +104,8 @@ def link(targets: Traces, known: Traces, configurations: Sequence[str], progress
     for done, name in enumerate(configurations):
         progress(done / len(configurations))
         totals[name] = fsum(_hits(targets, known, name, rows, people))
+        if totals[name] == len(rows):  # No configuration can do better.
+            break
     strongest = max(totals, key=totals.__getitem__)
     mean = totals[strongest] / len(rows)
     bounds = [totals[strongest]] * 2

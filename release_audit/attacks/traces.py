@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from release_audit.attacks import knowledge
-from release_audit.attacks.engine.arrays import gather, offsets, ranges
-from release_audit.attacks.engine.compiled import Ids, Keys
+from release_audit.attacks.engine.arrays import gather, number, offsets, pair
+from release_audit.attacks.engine.compiled import Keys
 from release_audit.attacks.engine.profiles import Profiles
 from release_audit.linkage.components import Floats
 from release_audit.numbering import number_column, number_rows
@@ -19,10 +19,10 @@ from release_audit.protections.generalise import Generalised, periods_of
 @dataclass(frozen=True)
 class Traces:
     places: Profiles
-    time: Ids  # of each visit
+    visits: Profiles  # the same, with a pair of time and place as the item
     north: Floats  # of each place
     east: Floats
-    hour: Floats  # of each time
+    hour: Floats  # of each item of `visits`
     person: Keys  # of each profile
     period: Keys  # of each profile; only profiles of one period and one kind are compared
     kind: Keys  # of each profile: its known attributes
@@ -40,14 +40,15 @@ class Traces:
                 np.add.reduceat(count * along**2, first) / sizes - (np.add.reduceat(count * along, first) / sizes) ** 2
             )
         hours = (
-            np.add.reduceat(self.hour[self.time], self.places.start[:-1]) / sizes if np.ptp(self.hour) else 0.0 * sizes
+            np.add.reduceat(self.hour[self.visits.item], self.places.start[:-1]) / sizes
+            if np.ptp(self.hour)
+            else 0.0 * sizes
         )
         return [*habits, np.log(sizes), np.sqrt(variance.round(12).clip(0)), np.asarray(hours, float)]
 
     def take(self, chosen: Keys) -> "Traces":
-        time = gather(self.time, ranges(self.places.start[chosen], self.places.sizes[chosen]))
         each = {name: getattr(self, name)[chosen] for name in ("person", "period", "kind")}
-        return replace(self, places=self.places.take(chosen), time=time, **each)
+        return replace(self, places=self.places.take(chosen), visits=self.visits.take(chosen), **each)
 
     def with_strangers(self, count: int) -> "Traces":
         """With some more people, last, who each visit one place where nobody else goes."""
@@ -61,7 +62,10 @@ class Traces:
         return replace(
             self,
             places=profiles,
-            time=np.pad(self.time, (0, count), "edge"),
+            visits=profiles.with_items(
+                np.concatenate([self.visits.item, len(self.hour) + new]), len(self.hour) + count
+            ),
+            hour=np.pad(self.hour, (0, count), "edge"),
             north=np.concatenate([self.north, self.north.max() + 1 + new]),
             east=np.concatenate([self.east, self.east.max() + 1 + new]),
             person=np.concatenate([self.person, self.person.max() + 1 + new.astype(np.int64)]),
@@ -86,21 +90,28 @@ def as_traces(sides: Sequence[Generalised], pseudonyms: str) -> list[Traces]:
         north, east = north - north[0], ((lng - lng[0] + 180) % 360 - 180) * np.cos(np.radians(north.mean()))
     hour = times.gather(time_rows).dt.hour().to_numpy().astype(float)
 
-    traces, first_place, first_time = [], 0, 0
+    numbered, first_place, first_time = [], 0, 0
     for side in sides:
-        own, firsts = side.visits.places, side.visits.places.start[:-1]
-        moments = gather(time[first_time:], side.visits.time)
-        traces.append(
-            Traces(
-                places=own.with_items(gather(place[first_place:], own.item), len(place_rows)),
-                time=moments,
-                north=north,
-                east=east,
-                hour=hour,
-                person=side.people.to_numpy().astype(np.int64)[own.person],
-                period=period[moments[firsts]].astype(np.int64),
-                kind=kind[first_place:][own.item[firsts]].astype(np.int64),
-            )
+        numbered.append(
+            (gather(time[first_time:], side.visits.time), gather(place[first_place:], side.visits.places.item))
         )
         first_place, first_time = first_place + len(side.places), first_time + len(side.times)
+    item, pairs, _ = number(np.concatenate([pair(*each) for each in numbered]))
+
+    traces, first_visit = [], 0
+    for side, (moments, own_places) in zip(sides, numbered, strict=True):
+        own, firsts = side.visits.places, side.visits.places.start[:-1]
+        traces.append(
+            Traces(
+                places=own.with_items(own_places, len(place_rows)),
+                visits=own.with_items(item[first_visit : first_visit + len(side)], len(pairs)),
+                north=north,
+                east=east,
+                hour=hour[pairs >> 32],
+                person=side.people.to_numpy().astype(np.int64)[own.person],
+                period=period[moments[firsts]].astype(np.int64),
+                kind=kind[place_rows][own_places[firsts]].astype(np.int64),
+            )
+        )
+        first_visit += len(side)
     return traces

@@ -9,8 +9,7 @@ from release_audit.errors import GateError
 from release_audit.gate.history import last_release, objections
 from release_audit.gate.ledger import Ledger
 from release_audit.home import Home
-from release_audit.ingest.extracts import parts_of, read_parts, register
-from release_audit.ingest.read import read_extract
+from release_audit.ingest.extracts import parts_of, register
 from release_audit.ingest.validate import period_of, validate_rows
 from release_audit.policy import load_policy
 from release_audit.report.render import SUGGESTIONS, write_report
@@ -24,7 +23,7 @@ def suggest_and_show(home: Home, extract: Path, policy_file: Path | None, as_jso
     work, ledger = Workspace(home.create(), register(home, extract), policy), Ledger(home)
     with display.progress() as progress:
         progress("reading the extract", 0)
-        visits, ids, _, _ = validate_rows(read_extract(read_parts(home, work.extract), policy), policy, work.locations)
+        visits, ids, _, _ = validate_rows(work.raw(keep=False), policy, work.locations)
         earlier = last_release(home, ledger, work.extract, lambda: ids["uid"])
         found = suggest_forms(work.extract, visits, policy, work.locations, earlier, progress)
         with home.run_lock(work.extract):

@@ -26,7 +26,7 @@ def _asset(group: str, kind: str, **options: Any) -> Callable[[Callable[..., Mat
 
 @_asset("prepare", "polars")
 def raw_trajectories(context: dg.AssetExecutionContext, audit: AuditResource) -> Materialized:
-    """The extract's person, time and position columns, as they stand. Other columns are never read."""
+    """The extract's person, time and position columns, as they stand. Undeclared columns are never kept."""
     return dg.MaterializeResult(metadata=audit.perform(context, preparation.ingest))
 
 

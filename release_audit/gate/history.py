@@ -9,7 +9,7 @@ import polars as pl
 from release_audit.errors import GateError
 from release_audit.gate.attackers.trial import Earlier
 from release_audit.gate.ledger import Ledger, Published
-from release_audit.home import Home, replacing
+from release_audit.home import Home, replacing, write_whole
 from release_audit.places import look_up
 from release_audit.policy import Policy
 from release_audit.workspace import CANDIDATE, Workspace
@@ -22,11 +22,13 @@ def before(ledger: Ledger, extract: str) -> list[Published]:
 
 
 def keep_release(work: Workspace) -> None:
-    """Store the published table with a keyed hash of the id behind each row."""
+    """Store the published table with a keyed hash of the id behind each row, and the report on it."""
     table, behind = work.load(CANDIDATE, "candidate"), work.load(CANDIDATE, "behind")["person"]
     keys = _keys(work.home, work.load("validated_trajectories", "ids")["uid"]).gather(behind)
     with replacing(work.folder / "released.parquet") as partial:
         table.with_columns(person=keys.gather(table["uid"].rle_id())).write_parquet(partial)
+    if (report := work.folder / "report.html").exists():  # A later audit of this extract replaces it.
+        write_whole(work.folder / "report-as-published.html", report.read_bytes())
 
 
 def last_release(home: Home, ledger: Ledger, extract: str, load_ids: Callable[[], pl.Series]) -> Earlier | None:
@@ -36,7 +38,7 @@ def last_release(home: Home, ledger: Ledger, extract: str, load_ids: Callable[[]
     path = home.private / earlier[-1].extract / "released.parquet"
     if not path.exists():
         raise GateError(f"{path} is missing, so this release cannot be checked against that one. Restore it.")
-    table, ids = pl.read_parquet(path), load_ids()
+    table, ids = pl.read_parquet(path.read_bytes()), load_ids()
     newcomer = table["person"].rank("dense") + len(ids)
     person = look_up(table["person"], _keys(home, ids)).fill_null(newcomer).cast(pl.UInt32)
     return Earlier(earlier[-1].extract, table.with_columns(person=person), earlier[-1].h3_resolution)
