@@ -45,6 +45,11 @@ def write_report(work: Workspace, ledger: Ledger, runner: Runner) -> Path:
             for attacker in ATTACKERS
             if attacker.name in verdict.attackers
         },
+        tested=[
+            each.threat
+            for each in ATTACKERS
+            if each.name in verdict.attackers and verdict.attackers[each.name].limit is not None
+        ],
         study=found,
         suggested=suggested,
         charts=_charts(work, verdict, found, suggested),
@@ -70,7 +75,7 @@ def _charts(work: Workspace, verdict: Verdict, found: Study, suggested: Suggesti
     if suggested and not work.locations:
         drawn["frontier"] = charts.frontier(suggested.screened)
     if found.areas is not None and len(found.areas):
-        drawn |= {column: charts.hexagon_map(found.areas, column) for column in ("exposed", "removed")}
+        drawn |= {column: charts.hexagon_map(found.areas, column) for column in ("risk", "removed")}
     return drawn
 
 

@@ -1,7 +1,7 @@
 """Measures what the report shows beyond the verdict. Nothing here can change a verdict."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -38,7 +38,7 @@ class Study:
     before: dict[str, dict[str, Exposure]]  # by stage and attacker
     curve_attacker: str
     curve: dict[int, Exposure]  # by knowledge length
-    areas: pl.DataFrame | None  # `place`, `exposed` and `removed`, for areas with enough people
+    areas: pl.DataFrame | None  # `place`, `risk` and `removed`, for areas with enough people
     area_resolution: int | None
 
 
@@ -71,8 +71,10 @@ def study(work: Workspace, verdict: Verdict, runner: Runner) -> Study:
     areas = None
     if yardstick.area_resolution is not None:
         with suppress(UnfinishedError):
-            crowds = model.person_crowds(coarsened.visits, policy.gate, replace(runner, enough=policy.gate.crowd))
-            areas = _areas(compared, yardstick, coarsened.people.filter(crowds < policy.gate.crowd), policy.gate)
+            risk = coarsened.people.to_frame().with_columns(
+                risk=1 / model.person_crowds(coarsened.visits, policy.gate, runner)
+            )
+            areas = _areas(compared.join(risk, "person"), yardstick, policy.gate)
     return Study(
         yardstick.visits["person"].n_unique(),
         measure(compared),
@@ -100,8 +102,9 @@ def _expose(model: Model, visits: Visits, gate: Gate, runner: Runner) -> Exposur
     return None
 
 
-def _areas(compared: pl.DataFrame, yardstick: Yardstick, at_risk: pl.Series, gate: Gate) -> pl.DataFrame:
-    by_area = compared.lazy().with_columns(exposed=pl.col("person").is_in(at_risk.implode())).group_by("area")
-    areas = by_area.agg(pl.mean("exposed"), people=pl.n_unique("person"), removed=pl.col("pseudonym").is_null().mean())
-    shown = areas.filter(pl.col("people") >= max(gate.crowd, FEWEST_ON_MAP)).sort("area").collect()
-    return shown.select("exposed", "removed", place=yardstick.areas[1]["place"].gather(shown["area"]))
+def _areas(compared: pl.DataFrame, yardstick: Yardstick, gate: Gate) -> pl.DataFrame:
+    areas = compared.group_by("area").agg(
+        pl.mean("risk"), people=pl.n_unique("person"), removed=pl.col("pseudonym").is_null().mean()
+    )
+    shown = areas.filter(pl.col("people") >= max(gate.crowd, FEWEST_ON_MAP)).sort("area")
+    return shown.select("risk", "removed", place=yardstick.areas[1]["place"].gather(shown["area"]))

@@ -30,7 +30,7 @@ def judge_linking(linked: Linked, limit: float, who: str) -> Result:
         f"where guessing links {share(chance)}."
     )
     if linked.sampled < linked.classes and low < high:
-        finding += f" That is from a sample of {linked.sampled:,} (95% interval {share(low)} to {share(high)})."
+        finding += f" A sample of {linked.sampled:,} puts it at {share(low)} to {share(high)} (95%); the higher counts."
     if linked.configuration == BOUND:
         finding = (
             f"Someone who {who} could link up to {share(rate)} of pseudonyms to the right person. "
