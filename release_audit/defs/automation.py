@@ -10,8 +10,7 @@ from filelock import FileLock, Timeout
 
 from release_audit.defs.assets import extracts
 from release_audit.defs.resources import OUTCOME_TAG, PARTITION_TAG, Outcome
-from release_audit.errors import AuditError, PolicyError
-from release_audit.gate.ledger import Ledger
+from release_audit.errors import PolicyError
 from release_audit.home import Home, write_whole
 from release_audit.ingest.extracts import KEY
 from release_audit.ingest.inbox import complete_extracts
@@ -63,18 +62,19 @@ def request_runs(
         keys, notes = complete_extracts(home, policy.inbox.settle_seconds)
         instance.add_dynamic_partitions(extracts.name or "", keys)
         _end_dead_runs(home, instance)
-        try:
-            published = Ledger(home).releases()
-        except AuditError as error:
-            return [dg.SkipReason(str(error))]
-        waiting = [key for key in keys if key not in published] if scheduled or policy.inbox.watch else []
+        waiting = (
+            [key for key in keys if not (home.published / key).exists()] if scheduled or policy.inbox.watch else []
+        )
         requests = _unclaimed(home, [request for key in waiting if (request := _request(instance, key, policy))])
     return requests or [dg.SkipReason(" ".join(notes) or "There is nothing new to audit in inbox/.")]
 
 
 def _request(instance: dg.DagsterInstance, key: str, policy: Policy) -> dg.RunRequest | None:
     tags = {POLICY_TAG: policy.sha256[:12]}
-    runs = instance.get_runs(dg.RunsFilter(tags={PARTITION_TAG: key, **tags}))
+    earlier = instance.get_runs(dg.RunsFilter(tags={PARTITION_TAG: key}))
+    if any(run.tags.get(OUTCOME_TAG) == Outcome.PUBLISHED for run in earlier):
+        return None  # Its folder has been taken away since.
+    runs = [run for run in earlier if run.tags.get(POLICY_TAG) == tags[POLICY_TAG]]
     if len(runs) >= ATTEMPTS or any(not run.is_finished or run.tags.get(OUTCOME_TAG) in _ENDED for run in runs):
         return None
     # A run key is spent even by a run that crashes, so each attempt has its own.

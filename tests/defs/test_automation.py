@@ -1,3 +1,4 @@
+import shutil
 import time
 
 import dagster as dg
@@ -48,6 +49,8 @@ def test_an_extract_runs_once_for_each_policy_until_it_is_published(scene, monke
     launch(scene, *requested(scene.policy(AT_ONCE + "[gate]\nmax_risk = 1.0")))
     assert len(scene.published) == 1
     assert requested(scene.policy(AT_ONCE + "[gate]\nmax_risk = 0.5")) == []
+    shutil.rmtree(scene.home.published / scene.published[0])
+    assert requested(scene) == []
 
 
 def test_a_killed_run_is_ended_and_tried_again_a_few_times(scene, monkeypatch):

@@ -111,6 +111,12 @@ def with_column(table, name, value):
     return table.with_columns(value(pl.col("uid").str.slice(1).cast(int)).alias(name))
 
 
+def test_an_attribute_alone_can_disclose_a_sensitive_place(scene):
+    table = with_column(visits((20, "C"), (60, "A")), "ticket", lambda n: n < 20)
+    assert scene.policy(CLINIC + "[attributes.ticket]").extract(table).run() == "blocked"
+    assert failed(scene) == ["inference_risk"]
+
+
 def test_a_sensitive_column_must_be_diverse(scene):
     table, policy = visits((20, "AB"), (20, "CD")), "[attributes.pass]\nsensitive = true\n"
     assert scene.policy(policy).extract(with_column(table, "pass", lambda n: n // 20)).run() == "blocked"

@@ -10,6 +10,7 @@ from release_audit.anonymity.rules import count_rules
 from release_audit.attacks import knowledge
 from release_audit.gate.attackers.trial import Attacker, Trial
 from release_audit.gate.results import Result
+from release_audit.numbering import number_rows
 from release_audit.policy import Policy, exactly
 from release_audit.protections.generalise import Generalised
 
@@ -25,8 +26,13 @@ def attack(trial: Trial) -> Result | str:
     if policy.inference.places:
         there = candidate.visits_to(policy.sensitive_places())
         visited = np.logical_or.reduceat(there, profiles.start[:-1])
-        # Knowing only that someone is in the release is already an attack.
-        results.append(_confidence(len(np.unique(profiles.person[visited])), profiles.people, policy, _PLACE))
+        # Knowing only someone's attributes, or that they are in the release, is already an attack.
+        known = candidate.places[profiles.item[profiles.start[:-1]]].with_columns(place=pl.lit(0)).drop("lat", "lng")
+        people = pl.DataFrame({"kind": number_rows(known)[0], "person": profiles.person, "visited": visited})
+        counts = people.group_by("kind").agg(
+            holders=pl.col("person").filter("visited").n_unique(), support=pl.n_unique("person")
+        )
+        results.append(_most_confident(counts, policy, _PLACE))
         if there.any() and not there.all():
             remaining = candidate.visits.keep(~there)[1]
             results += _checks(candidate.keep(~there), pl.Series(visited[remaining]), policy, _PLACE, only_true=True)
@@ -46,8 +52,7 @@ def _checks(
     for facts in (visits.places.tally[0], knowledge.location_time(visits).facts):
         rules = count_rules(facts, values, policy.gate.knowledge_length, only_true)
         if len(rules):
-            holders, support = rules.sort(pl.col("holders") / pl.col("support")).select("holders", "support").row(-1)
-            yield _confidence(holders, support, policy, secret)
+            yield _most_confident(rules, policy, secret)
 
     top = knowledge.home_work(visits).facts.sorted()
     classes = describe_classes(
@@ -63,7 +68,8 @@ def _checks(
         yield Result.of(round(farthest, 12) <= limits.max_t, finding, "t", farthest, limits.max_t, t=farthest)
 
 
-def _confidence(holders: int, support: int, policy: Policy, secret: str) -> Result:
+def _most_confident(rules: pl.DataFrame, policy: Policy, secret: str) -> Result:
+    holders, support = rules.sort(pl.col("holders") / pl.col("support")).select("holders", "support").row(-1)
     limit, confidence = policy.inference.max_confidence, holders / support
     finding = (
         f"Someone who knows up to {policy.gate.knowledge_length} of a person's visits "
