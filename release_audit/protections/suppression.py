@@ -1,7 +1,7 @@
 """Removes visits until everyone hides in a crowd that the gate accepts.
 
 Adding a profile never shrinks anybody's crowd. So profiles that pass among themselves pass in
-any company, and are kept whole: no less is kept than by dropping people, if that passes the gate.
+any company. One method keeps those whole, so the best keeps no less than dropping people does.
 """
 
 from collections.abc import Callable, Iterator

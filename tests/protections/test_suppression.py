@@ -57,12 +57,12 @@ def test_what_is_left_passes_the_oracle(data, gate):
 
 @settings(max_examples=settings().max_examples // 3)
 @given(histories(), gates)
-def test_whoever_survives_dropping_people_is_kept_whole(data, gate):
+def test_no_less_is_kept_than_by_dropping_people(data, gate):
     limits = {"max_mean_risk": None, "max_linkage_rate": 1, "max_relinking_rate": 1}  # the eight attackers alone
     gate, baseline = gate.model_copy(update=limits), data
     while failing := {who for crowds in person_crowds(baseline, gate) for who in crowds if crowds[who] < gate.crowd}:
         baseline = {key: own for key, own in baseline.items() if key[0] not in failing}
-    assert baseline.items() <= suppressed(data, gate).items()
+    assert sum(map(len, suppressed(data, gate).values())) >= sum(map(len, baseline.values()))
 
 
 def test_rare_visits_go_and_their_people_stay():

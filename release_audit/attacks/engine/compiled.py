@@ -4,12 +4,14 @@ Kernels are serial and release the GIL; `shards` spreads them over threads. Numb
 `parallel=True` is avoided because it dies under fork or under threads, by threading layer.
 """
 
+import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core import event
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 from numpy.typing import NDArray
@@ -21,6 +23,19 @@ Words = NDArray[np.uint64]
 Mask = NDArray[np.bool_]
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Announcer(event.Listener):
+    """Tells whoever shows progress why a first run is slow. Kernels loaded from the cache raise no event."""
+
+    def on_start(self, _event: Any) -> None:
+        logging.getLogger("release_audit.steps").info("compiling, on the first run only")
+
+    def on_end(self, _event: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def kernel(function: F) -> F:
