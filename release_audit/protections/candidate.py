@@ -1,6 +1,7 @@
 """The candidate as a table with pseudonyms, and that table read back for the attackers."""
 
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -35,12 +36,14 @@ def to_table(generalised: Generalised, secret: bytes) -> tuple[pl.DataFrame, pl.
 
 def from_table(table: pl.DataFrame, behind: pl.Series, sensitive: str | None) -> Generalised:
     """Index a candidate from its published values alone, and from who is behind each pseudonym."""
-    pseudonym = table["uid"].rle_id().to_numpy(writable=True)
     person, people, first_pseudonyms = rank(behind.to_numpy())
     by_person = np.argsort(person, kind="stable")
     known = [name for name in table.columns if name not in (*COLUMNS, sensitive)]
-    place, place_rows = number_rows(table.select(*known, "place"))
-    time = rank(table["datetime"].to_physical().to_numpy())
+    with ThreadPoolExecutor(1) as beside:
+        places = beside.submit(number_rows, table.select(*known, "place"))
+        pseudonym = table["uid"].rle_id().to_numpy(writable=True)
+        time = rank(table["datetime"].to_physical().to_numpy())
+    place, place_rows = places.result()
     return Generalised(
         visits=index_visits(gather(invert(by_person), pseudonym), person[by_person], place, len(place_rows), time),
         places=table.select("place", "lat", "lng", *known)[place_rows],

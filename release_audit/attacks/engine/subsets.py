@@ -4,6 +4,7 @@ Items are ordered rarest first, and an instance belongs to its rarest item, its 
 those who hold the root can be in its crowd, so `subset_kernel` works on them alone.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -45,37 +46,45 @@ def smallest_set_crowds(
 
     cost = np.ones(profiles.item_count, np.uint32) if cost is None else cost
     rarest_first = np.argsort(holders, kind="stable").astype(np.uint32)
-    askers = profiles.take(unsettled)
-    askers = askers.with_items(gather(invert(rarest_first), askers.item), askers.item_count).sorted()
-    twin = askers.first_twins(np.ones(len(askers), np.bool_))
-    is_first = twin == np.arange(len(twin))
-    askers = askers.take(np.flatnonzero(is_first))
+    with ThreadPoolExecutor(1) as beside:
+        holdings = beside.submit(_holdings, profiles, fits)
+        askers = profiles.take(unsettled)
+        askers = askers.with_items(gather(invert(rarest_first), askers.item), askers.item_count).sorted()
+        twin = askers.first_twins(np.ones(len(askers), np.bool_))
+        is_first = twin == np.arange(len(twin))
+        questions = _questions(askers.take(np.flatnonzero(is_first)), k, rarest_first, cost)
 
-    # An instance takes k items if it can, so the last k - 1 of a profile are never its root.
-    k = min(k, int(askers.sizes.max()))
-    root_counts = np.maximum(askers.sizes.astype(np.int64) - k, 0) + 1
-    entries = ranges(askers.start[:-1], root_counts)
-    root_start, root_entry = group(gather(askers.item, entries), entries, profiles.item_count)
-    roots = np.flatnonzero(root_start[1:] > root_start[:-1])
+    roots = rarest_first[questions.known[questions.root_entry[questions.root_start[:-1]]]]
+    costs = holders[roots] + np.diff(questions.root_start) * np.int64(len(askers.item) // len(askers))
+    found = runner.run(_Search(holdings.result(), questions, costs), crowds[unsettled[is_first]], len(profiles.item))
+    crowds[unsettled] = found[offsets(is_first)[twin]]
+    return crowds
 
+
+def _holdings(profiles: Profiles, fits: Fits) -> Holdings:
     held = profiles.take(profiles.busiest_first())
     holder_start, holder = group(held.item, held.profile_of_items(), held.item_count)
-    holdings = Holdings(held.people < len(held), held.start, held.item, held.person, holder_start, holder, *fits)
-    questions = Questions(
+    return Holdings(held.people < len(held), held.start, held.item, held.person, holder_start, holder, *fits)
+
+
+def _questions(askers: Profiles, k: int, rarest_first: Ids, cost: Ids) -> Questions:
+    """The askers' items are numbered by rarity, and ascend."""
+    longest = int(askers.sizes.max())
+    k = min(k, longest)
+    # An instance takes k items if it can, so the last k - 1 of a profile are never its root.
+    entries = ranges(askers.start[:-1], np.maximum(askers.sizes.astype(np.int64) - k, 0) + 1)
+    root_start, root_entry = group(gather(askers.item, entries), entries, askers.item_count)
+    return Questions(
         k=k,
-        longest=int(askers.sizes.max()),
+        longest=longest,
         start=askers.start,
         known=askers.item,
         asker=askers.profile_of_items(),
         item=rarest_first,
         cost=cost[rarest_first],
-        root_start=np.append(root_start[roots], root_start[-1]),
+        root_start=root_start[np.append(root_start[1:] > root_start[:-1], True)],
         root_entry=root_entry,
     )
-    costs = holders[rarest_first[roots]] + np.diff(questions.root_start) * np.int64(len(askers.item) // len(askers))
-    found = runner.run(_Search(holdings, questions, costs), crowds[unsettled[is_first]], len(profiles.item))
-    crowds[unsettled] = found[offsets(is_first)[twin]]
-    return crowds
 
 
 def smallest_multiset_crowds(profiles: Profiles, k: int, asked: Mask, runner: Runner) -> Ids:
