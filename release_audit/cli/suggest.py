@@ -24,7 +24,7 @@ def suggest_and_show(home: Home, extract: Path, policy_file: Path | None, as_jso
     with display.progress() as progress:
         progress("reading the extract", 0)
         visits, ids, _, _ = validate_rows(work.raw(keep=False), policy, work.locations)
-        earlier = last_release(home, ledger, work.extract, lambda: ids["uid"])
+        earlier = last_release(home, ledger.releases(), work.extract, lambda: ids["uid"])
         found = suggest_forms(work.extract, visits, policy, work.locations, earlier, progress)
         with home.run_lock(work.extract):
             work.write_record(SUGGESTIONS, found.model_dump(mode="json"))
@@ -33,7 +33,7 @@ def suggest_and_show(home: Home, extract: Path, policy_file: Path | None, as_jso
                 report = write_report(work, ledger, Runner())
             except GateError:
                 report = None  # There is no audit under this policy yet; its report will have them.
-    for objection in objections(policy, ledger, work.extract, period_of(visits), "")[0]:
+    for objection in objections(policy, ledger.releases(), work.extract, period_of(visits), "")[0]:
         display.complain(f"No form of this extract can be published as things stand. {objection}")
     if as_json:
         print(found.model_dump_json(indent=2))

@@ -21,7 +21,12 @@ ATTEMPTS = 3
 
 _LOOK_EVERY_SECONDS = 10
 _LAUNCH_SECONDS = 120
-_ENDED = (Outcome.PUBLISHED, Outcome.BLOCKED, Outcome.UNUSABLE)
+_ENDED = (Outcome.BLOCKED, Outcome.UNUSABLE)
+
+
+def policy_tags(policy: Policy) -> dict[str, str]:
+    """What a run carries, so that the inbox knows which policy an extract has been audited under."""
+    return {POLICY_TAG: policy.sha256[:12]}
 
 
 def build_sensor(home: Home, job_name: str) -> dg.SensorDefinition:
@@ -70,7 +75,7 @@ def request_runs(
 
 
 def _request(instance: dg.DagsterInstance, key: str, policy: Policy) -> dg.RunRequest | None:
-    tags = {POLICY_TAG: policy.sha256[:12]}
+    tags = policy_tags(policy)
     earlier = instance.get_runs(dg.RunsFilter(tags={PARTITION_TAG: key}))
     if any(run.tags.get(OUTCOME_TAG) == Outcome.PUBLISHED for run in earlier):
         return None  # Its folder has been taken away since.

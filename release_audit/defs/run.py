@@ -7,7 +7,7 @@ from typing import NamedTuple
 import dagster as dg
 
 from release_audit.defs.assets import extracts
-from release_audit.defs.automation import POLICY_TAG
+from release_audit.defs.automation import policy_tags
 from release_audit.defs.build import JOB, build_pipeline
 from release_audit.defs.instance import open_instance
 from release_audit.defs.resources import OUTCOME_TAG, Outcome
@@ -40,7 +40,7 @@ def audit_extract(home: Home, extract: Path, policy_file: Path | None = None) ->
                 },
                 instance=instance,
                 partition_key=key,
-                tags={POLICY_TAG: policy.sha256[:12]},
+                tags=policy_tags(policy),
                 raise_on_error=False,
             )
         )

@@ -8,16 +8,17 @@ import polars as pl
 
 from release_audit.errors import GateError
 from release_audit.gate.attackers.trial import Earlier
-from release_audit.gate.ledger import Ledger, Published
+from release_audit.gate.ledger import Published
 from release_audit.home import Home, replacing, write_whole
 from release_audit.places import look_up
 from release_audit.policy import Policy
 from release_audit.workspace import CANDIDATE, Workspace
 
+Releases = dict[str, Published]  # as `Ledger.releases` gives them
 
-def before(ledger: Ledger, extract: str) -> list[Published]:
+
+def before(releases: Releases, extract: str) -> list[Published]:
     """The releases before this extract's own, or all of them; oldest first."""
-    releases = ledger.releases()
     return list(releases.values())[: list(releases).index(extract) if extract in releases else None]
 
 
@@ -31,9 +32,9 @@ def keep_release(work: Workspace) -> None:
         write_whole(work.folder / "report-as-published.html", report.read_bytes())
 
 
-def last_release(home: Home, ledger: Ledger, extract: str, load_ids: Callable[[], pl.Series]) -> Earlier | None:
+def last_release(home: Home, releases: Releases, extract: str, load_ids: Callable[[], pl.Series]) -> Earlier | None:
     """The latest earlier release, with its people numbered by their place among this extract's ids."""
-    if not (earlier := before(ledger, extract)):
+    if not (earlier := before(releases, extract)):
         return None
     path = home.private / earlier[-1].extract / "released.parquet"
     if not path.exists():
@@ -52,11 +53,11 @@ def _keys(home: Home, ids: pl.Series) -> pl.Series:
 
 
 def objections(
-    policy: Policy, ledger: Ledger, extract: str, period: tuple[datetime, datetime], candidate_sha256: str
+    policy: Policy, releases: Releases, extract: str, period: tuple[datetime, datetime], candidate_sha256: str
 ) -> tuple[list[str], list[str]]:
     """Why earlier releases rule this one out, and the releases whose periods overlap its own."""
-    own, (start, end) = ledger.releases().get(extract), period
-    overlaps = [other.extract for other in before(ledger, extract) if other.start_utc < end and start < other.end_utc]
+    own, (start, end) = releases.get(extract), period
+    overlaps = [other.extract for other in before(releases, extract) if other.start_utc < end and start < other.end_utc]
     reasons = []
     if own and own.candidate_sha256 != candidate_sha256:
         reasons.append("This extract is already published in another form, and the two could be combined.")

@@ -10,7 +10,7 @@ from release_audit.attacks.engine.shards import Runner, threads
 from release_audit.errors import UnfinishedError
 from release_audit.gate.attackers import ATTACKERS
 from release_audit.gate.attackers.trial import Attacker, Earlier, Trial
-from release_audit.gate.history import before, last_release, objections
+from release_audit.gate.history import Releases, before, last_release, objections
 from release_audit.gate.ledger import Ledger
 from release_audit.gate.results import Result, too_little_kept
 from release_audit.gate.verdict import Verdict
@@ -29,8 +29,11 @@ def run_attacker(
 
     def load_earlier() -> Earlier | None:
         nonlocal earlier
-        earlier = _earlier(work, ledger)
-        return last_release(work.home, ledger, work.extract, lambda: work.load("validated_trajectories", "ids")["uid"])
+        releases = ledger.releases()
+        earlier = _earlier(work, releases)
+        return last_release(
+            work.home, releases, work.extract, lambda: work.load("validated_trajectories", "ids")["uid"]
+        )
 
     result: Result | str
     try:
@@ -49,8 +52,8 @@ def _about(work: Workspace, candidate_sha256: str) -> dict[str, str]:
     return {"candidate_sha256": candidate_sha256, "policy_sha256": work.policy.sha256, "program": program}
 
 
-def _earlier(work: Workspace, ledger: Ledger) -> list[str]:
-    return [release.extract for release in before(ledger, work.extract)]
+def _earlier(work: Workspace, releases: Releases) -> list[str]:
+    return [release.extract for release in before(releases, work.extract)]
 
 
 def judge(work: Workspace, ledger: Ledger) -> Verdict:
@@ -58,7 +61,8 @@ def judge(work: Workspace, ledger: Ledger) -> Verdict:
     facts = work.facts(CANDIDATE)
     work.content(CANDIDATE, "candidate")
     about = _about(work, facts["sha256"]["candidate"])
-    results, not_applicable, earlier = {}, {}, _earlier(work, ledger)
+    releases = ledger.releases()
+    results, not_applicable, earlier = {}, {}, _earlier(work, releases)
     for name in (attacker.name for attacker in ATTACKERS):
         evidence = work.read_record(name)
         if not evidence or evidence["about"] != about:
@@ -74,7 +78,7 @@ def judge(work: Workspace, ledger: Ledger) -> Verdict:
     deciding: str | None = worst_first[0]
     if shortfall := too_little_kept(facts["candidate"], work.policy.gate):
         reasons, deciding = [shortfall, *reasons], None
-    objected, overlaps = objections(work.policy, ledger, work.extract, work.period(), about["candidate_sha256"])
+    objected, overlaps = objections(work.policy, releases, work.extract, work.period(), about["candidate_sha256"])
     if objected:  # No other form would help, so this comes first.
         reasons, deciding = [*objected, *reasons], None
     return Verdict(

@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from release_audit.gate.results import Result
+from release_audit.gate.results import Result, too_little_kept
+from release_audit.policy import Gate
 
 FORMAT_VERSION = 1
 
@@ -50,7 +51,7 @@ class Verdict(BaseModel):
         if self.passed:
             return f"The release goes to `published/{self.extract}`, and may be shared."
         unmeasured = any(result.value is None for result in self.attackers.values())
-        too_little = self.reasons[0].startswith("Suppression")
+        too_little = self.reasons[0] == too_little_kept(self.candidate, Gate(**self.gate))
         if unmeasured or not (self.deciding_attacker or too_little):
             return "Deal with the reason above, then audit again."
         return "Run `release-audit suggest` on this extract to see forms that would pass, and what each costs."

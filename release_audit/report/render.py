@@ -13,7 +13,7 @@ from release_audit.gate.ledger import Ledger
 from release_audit.gate.manifest import describe_columns
 from release_audit.gate.verdict import Verdict
 from release_audit.home import write_whole
-from release_audit.report.study import FEWEST_ON_MAP, MOST_TARGETS, Study, exposure_in, study
+from release_audit.report.study import MOST_TARGETS, Study, exposure_in, fewest_on_map, study
 from release_audit.suggest import Suggestions, premises
 from release_audit.workspace import Workspace
 
@@ -54,7 +54,7 @@ def write_report(work: Workspace, ledger: Ledger, runner: Runner) -> Path:
         suggested=suggested,
         charts=_charts(work, verdict, found, suggested),
         most_targets=MOST_TARGETS,
-        fewest_on_map=max(FEWEST_ON_MAP, work.policy.gate.crowd),
+        fewest_on_map=fewest_on_map(work.policy.gate),
         version=version("release-audit"),
     )
     write_whole(work.folder / "report.html", page.encode())

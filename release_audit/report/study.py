@@ -17,9 +17,9 @@ from release_audit.protections.utility import Utility, Yardstick, measure, sampl
 from release_audit.workspace import Workspace
 
 MOST_TARGETS = 2_000
-FEWEST_ON_MAP = 10
 RAW = Release(h3_resolution=12, time_precision="second")
 
+_FEWEST_ON_MAP = 10
 _SEED = 0
 
 
@@ -102,9 +102,13 @@ def _expose(model: Model, visits: Visits, gate: Gate, runner: Runner) -> Exposur
     return None
 
 
+def fewest_on_map(gate: Gate) -> int:
+    return max(gate.crowd, _FEWEST_ON_MAP)
+
+
 def _areas(compared: pl.DataFrame, yardstick: Yardstick, gate: Gate) -> pl.DataFrame:
     areas = compared.group_by("area").agg(
         pl.mean("risk"), people=pl.n_unique("person"), removed=pl.col("pseudonym").is_null().mean()
     )
-    shown = areas.filter(pl.col("people") >= max(gate.crowd, FEWEST_ON_MAP)).sort("area")
+    shown = areas.filter(pl.col("people") >= fewest_on_map(gate)).sort("area")
     return shown.select("risk", "removed", place=yardstick.areas[1]["place"].gather(shown["area"]))
