@@ -13,7 +13,9 @@ settings.load_profile("quick")
 def scene(tmp_path):
     from tests.scenes import Scene
 
-    return Scene(tmp_path)
+    scene = Scene(tmp_path)
+    with scene.instance:
+        yield scene
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from release_audit import InputError
-from release_audit.linkage import axis_report, match_greedy, match_optimal, reid_evaluate, score_multi
+from release_audit.linkage import LinkageWarning, axis_report, match_greedy, match_optimal, reid_evaluate, score_multi
 from release_audit.linkage.regions import RawValues
 
 REFERENCE = Path(__file__).parent / "reference"
@@ -43,7 +43,8 @@ def test_case(case):
     if "hierarchy" in options:
         options["hierarchy"] = pl.read_csv(folder / options["hierarchy"])
     with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+        warnings.simplefilter("ignore")  # Garbage from an earlier test may be collected, and warn, at any time.
+        warnings.simplefilter("always", LinkageWarning)
         scores = score_multi(raw, released, **options)
     assert {warning.message.kind for warning in caught} == scores.warnings == set(expected.pop("warnings"))
     same(scores.pairs(), pl.read_csv(folder / "scores.csv", infer_schema_length=None))
