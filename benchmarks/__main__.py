@@ -1,6 +1,6 @@
 import typer
 
-from benchmarks import linkage, peers, protection, scale
+from benchmarks import aggregates, cloaking, linkage, peers, protection, scale
 
 app = typer.Typer(no_args_is_help=True, add_completion=False)
 for benchmark in (
@@ -13,6 +13,11 @@ for benchmark in (
     protection.suppression,
     protection.suggest,
     linkage.linkage,
+    aggregates.density,
+    aggregates.membership,
+    aggregates.aggregate_runs,
+    cloaking.streets,
+    cloaking.cloaking,
 ):
     app.command()(benchmark)
 if __name__ == "__main__":

@@ -1,11 +1,9 @@
 """Large inputs, against the time to index the same rows."""
 
 import pickle
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,7 +11,7 @@ from typing import Any
 import polars as pl
 
 import release_audit as ra
-from benchmarks.timing import command, header, index, row, timed
+from benchmarks.timing import apart, command, header, index, row, timed
 from release_audit.attacks.engine.cluster import cluster_pool
 from release_audit.attacks.engine.shards import Pool, Runner, Shard
 from release_audit.attacks.models import MODELS
@@ -60,8 +58,7 @@ def run(seed: int = 0) -> None:
     with TemporaryDirectory() as folder:
         path = Path(folder) / "city.parquet"
         for people in (100, 100_000, 1_000_000):
-            # Other processes make and read the data: a child's peak memory starts from its parent's.
-            baseline, rows = _apart(_write_and_index, path, people, seed)
+            baseline, rows = apart(_write_and_index, path, people, seed)
             finished = min((command("run", path, DAILY) for _ in range(2)), key=lambda each: each.seconds)
             row(f"{people:,}", f"{rows:,}", baseline, finished.seconds, finished.seconds / baseline, finished.peak_gb)
             steps.append(finished.steps)
@@ -73,11 +70,6 @@ def run(seed: int = 0) -> None:
 def _write_and_index(path: Path, people: int, seed: int) -> tuple[float, int]:
     city(people, seed=seed).write_parquet(path)
     return timed(lambda: len(index(pl.read_parquet(path), 7)))
-
-
-def _apart(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def cluster(people: int = 300_000) -> None:

@@ -1,10 +1,13 @@
 """Clocks and output that the benchmarks share."""
 
+import logging
 import os
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -13,7 +16,11 @@ from typing import NamedTuple, TypeVar
 import polars as pl
 import polars_h3
 
+from release_audit.home import Home
+
 T = TypeVar("T")
+
+logging.getLogger("release_audit.home").disabled = True  # Every run here has a new home.
 
 
 def timed(action: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
@@ -24,6 +31,12 @@ def timed(action: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
         result = action()
         times.append(perf_counter() - started)
     return min(times), result
+
+
+def apart(function: Callable[..., T], *arguments: object) -> T:
+    """Call a function in another process, since a child's peak memory starts from its parent's."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def index(rows: pl.DataFrame, h3_resolution: int) -> pl.DataFrame:
@@ -42,11 +55,16 @@ class Finished(NamedTuple):
     output: str
     steps: dict[str, float]  # seconds for each step that the command announced
 
+    @property
+    def slowest(self) -> str:
+        return ", ".join(f"{step} {self.steps[step]:.1f}" for step in sorted(self.steps, key=self.steps.get)[:-6:-1])
+
 
 def command(name: str, extract: Path, policy: str) -> Finished:
     """Run a release-audit command on an extract in a fresh home, with --json."""
     with TemporaryDirectory() as folder, (Path(folder) / "output").open("w+") as output:
         (Path(folder) / "policy.toml").write_text(policy)
+        Home(Path(folder)).initialise()
         line = [sys.executable, "-m", "release_audit", name, str(extract), "--home", folder, "--json"]
         marks = [("start", perf_counter())]
         process = subprocess.Popen(line, stdout=output, stderr=subprocess.PIPE, text=True)

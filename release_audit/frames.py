@@ -48,5 +48,11 @@ class UserFrame:
         if uid.implementation.is_polars():
             return uid.to_native().gather(rows).to_frame().hstack(others)
         frame = nw.maybe_reset_index(uid[rows].to_frame())
-        converted = nw.from_arrow(others.to_arrow(compat_level=pl.CompatLevel.oldest()), backend=frame.implementation)
-        return nw.concat([frame, converted], how="horizontal").to_native()
+        return nw.concat([frame, nw.from_native(self.alike(others))], how="horizontal").to_native()
+
+    def alike(self, table: pl.DataFrame) -> Any:
+        """A table as a frame of the caller's kind."""
+        if self._frame.implementation.is_polars():
+            return table
+        arrow = table.to_arrow(compat_level=pl.CompatLevel.oldest())
+        return nw.from_arrow(arrow, backend=self._frame.implementation).to_native()

@@ -8,11 +8,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
 from release_audit.errors import HomeError
 from release_audit.presets import preset_policy
+
+if TYPE_CHECKING:
+    from release_audit.policy import Release
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +56,20 @@ class Home:
     @property
     def _secret(self) -> Path:
         return self.private / "secret.key"
+
+    @property
+    def initialised(self) -> bool:
+        """Whether someone chose this home with `init`, rather than a run making it in passing."""
+        return (self.private / "initialised").exists()
+
+    def initialise(self, preset: str = "public") -> "Home":
+        (self.create(preset).private / "initialised").touch()
+        return self
+
+    def partitions(self, release: "Release") -> Path:
+        """Where people's frozen partitions for one kind of cloaking are kept."""
+        kind = f"{release.partitioning}-{release.cell_m:.12g}-{release.max_location_probability:.12g}"
+        return self.private / f"partitions-{kind}.parquet"
 
     def exists(self) -> bool:
         return self._secret.exists()

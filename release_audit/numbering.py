@@ -1,5 +1,6 @@
 """Numbers the values of a column, so that kernels can work on them."""
 
+import numpy as np
 import polars as pl
 
 from release_audit.attacks.engine.arrays import offsets, pair, ranges, rank
@@ -8,6 +9,13 @@ from release_audit.attacks.engine.compiled import Ids
 
 def number_column(column: pl.Series) -> tuple[Ids, Ids]:
     """Number a column without nulls in ascending order. Returns each row's code and a row for each code."""
+    if column.dtype == pl.Struct:
+        return number_rows(column.struct.unnest())
+    if column.dtype == pl.Float64:
+        # A float's bits ascend as it does, once those of a negative one are turned over. Adding 0 unsigns a zero.
+        bits = (column.to_numpy() + 0.0).view(np.int64)
+        codes, _, rows = rank(bits ^ (bits >> 63 & 2**63 - 1))
+        return codes, rows
     if column.dtype.is_integer() and column.dtype not in (pl.Int128, pl.UInt128):
         codes, distinct, rows = rank(
             column.reinterpret(signed=True).to_numpy() if column.dtype == pl.UInt64 else column.to_numpy()

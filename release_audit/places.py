@@ -1,5 +1,6 @@
 """Places: H3 cells, or the user's own stops and towers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from release_audit.errors import InputError
 from release_audit.frames import UserFrame
 from release_audit.ingest.columns import Wanted
 
+EDGES = ("south", "west", "north", "east")  # of a rectangle. West exceeds east across the date line.
+POSITION = ("lat", "lng", "location", *EDGES)  # the columns that may say where a validated visit was
+
 _SAMPLE = 2_048
 _EARTH_RADIUS_M = 6_371_008.8
 
@@ -19,6 +23,31 @@ _EARTH_RADIUS_M = 6_371_008.8
 def in_range(lat: pl.Expr, lng: pl.Expr) -> pl.Expr:
     """H3 would wrap latitude 95 to a valid cell, so every position passes this first."""
     return (lat.is_between(-90, 90) & lng.is_between(-180, 180)).fill_null(False)
+
+
+def within(bounds: Sequence[float]) -> pl.Expr:
+    """Whether `lat` and `lng` lie in [south, west, north, east]. West may exceed east, across the date line."""
+    (south, west, north, east), lng = bounds, pl.col("lng")
+    across = lng.is_between(west, east) if west <= east else (lng >= west) | (lng <= east)
+    return pl.col("lat").is_between(south, north) & across
+
+
+def is_rectangle() -> pl.Expr:
+    south, west, north, east = map(pl.col, EDGES)
+    return in_range(south, west) & in_range(north, east) & (south <= north).fill_null(False)
+
+
+def contains(lat: pl.Expr, lng: pl.Expr) -> pl.Expr:
+    """Whether each rectangle holds a position. Like a cell, it includes its south and west edges."""
+    south, west, north, east = map(pl.col, EDGES)
+    return lat.is_between(south, north, "left") & ((lng - west) % 360 < (east - west) + 360 * (west > east))
+
+
+def centres() -> list[pl.Expr]:
+    """The `lat` and `lng` in the middle of each rectangle."""
+    south, west, north, east = map(pl.col, EDGES)
+    middle = (west + east) / 2 + 180 * (west > east)
+    return [((south + north) / 2).alias("lat"), (middle - 360 * (middle > 180)).alias("lng")]
 
 
 def distance_m(lat: str, lng: str, other_lat: str, other_lng: str) -> pl.Expr:
@@ -104,6 +133,27 @@ class Locations:
     def look_up(self, ids: pl.Series) -> pl.Series:
         """Each id's row in `table`, or null."""
         return look_up(ids, self.table["place"])
+
+
+def index_places(
+    visits: pl.DataFrame, h3_resolution: int, locations: Locations | None
+) -> tuple[pl.Series, pl.DataFrame]:
+    """Each validated visit's place number, and the table of those places: `place`, `lat` and `lng`."""
+    if locations is not None:
+        return visits["location"].alias("place"), locations.table
+    place, cells = index_cells(visits, h3_resolution)
+    return pl.Series("place", place), describe_cells(cells)
+
+
+def as_places(rectangles: pl.DataFrame) -> pl.DataFrame:
+    """A table with the four edges as one `place`, and its centre."""
+    return rectangles.select(pl.exclude(EDGES), pl.struct(EDGES).alias("place"), *centres())
+
+
+def number_among(values: pl.Series, among: pl.Series) -> pl.Series:
+    """As `look_up`, but a value that is not there gets a number of its own, after those and in order."""
+    found = look_up(values, among)
+    return found.fill_null(values.set(found.is_not_null(), None).rank("dense") + len(among) - 1).cast(pl.UInt32)
 
 
 def look_up(values: pl.Series, among: pl.Series) -> pl.Series:

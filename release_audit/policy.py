@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import tomllib
-from datetime import date
+from datetime import date, timedelta
 from difflib import get_close_matches
 from fractions import Fraction
 from math import ceil
@@ -16,6 +16,7 @@ from charset_normalizer import from_bytes
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from release_audit.errors import PolicyError
+from release_audit.forms import FORMS
 from release_audit.precision import parse_precision
 
 FORMAT_VERSION = 1
@@ -33,10 +34,20 @@ _RESERVED = {
     "row",
     "ragged",
     "reason",
+    "promised",
+    "south",
+    "west",
+    "north",
+    "east",
 }
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Risk = Annotated[float, Field(gt=0, le=1)]
+Delta = Annotated[float, Field(ge=1e-15, le=1e-3)]
+Reason = Annotated[str, Field(pattern=r"\w")]
+
+# Keys of [release] that name a file. Its path is relative to the policy, and its content is part of the policy.
+FILE_KEYS = ("locations", "zones", "privacy_levels", "prior")
 
 
 class Section(BaseModel):
@@ -63,7 +74,7 @@ class Input(Section):
 
 
 class Release(Section):
-    form: Literal["trajectories"] = "trajectories"
+    form: str = "trajectories"
     h3_resolution: Annotated[int, Field(ge=0, le=15)] = 12
     locations: str | None = None
     time_precision: str = "hour"
@@ -72,6 +83,30 @@ class Release(Section):
     bounds: Annotated[list[float], Field(min_length=4, max_length=4)] | None = None
     start: Annotated[date, Field(strict=False)] | None = None
     days: Annotated[int, Field(ge=1, le=36_500)] | None = None
+    advance: Literal["name", "arrival"] | None = None
+
+    min_count: Annotated[int, Field(ge=1)] | None = None
+    sticky_noise: bool = False
+
+    epsilon: Annotated[float, Field(ge=0.001, le=20)] = 0.3
+    delta: Delta = 1e-7
+    mechanism: Literal["auto", "fourier", "laplace"] = "auto"
+    zones: str | None = None
+    zone_id: str | None = None
+    chosen_from_data: bool = False
+
+    cell_m: Annotated[float, Field(ge=1, le=10_000)] = 200
+    partitioning: Literal["crp", "irp", "iip"] = "crp"
+    max_location_probability: Risk = 0.0625
+    privacy_levels: str | None = None
+    prior: str | None = None
+
+    @field_validator("form")
+    @classmethod
+    def _known_form(cls, form: str) -> str:
+        if form not in FORMS:
+            raise ValueError(f"must be one of {', '.join(FORMS)}.{_nearest(form, list(FORMS))}")
+        return form
 
     @field_validator("time_precision")
     @classmethod
@@ -88,7 +123,10 @@ class Release(Section):
 
     @model_validator(mode="after")
     def _whole_period(self) -> Self:
-        if (self.start is None) != (self.days is None):
+        if self.advance == "name":
+            if self.days is None:
+                raise ValueError('needs days with advance = "name".')
+        elif (self.start is None) != (self.days is None) or (self.advance and not self.days):
             raise ValueError("needs start and days together.")
         return self
 
@@ -101,7 +139,8 @@ class Gate(Section):
     min_kept_share: Share = 0.1
     max_linkage_rate: Risk | None = None
     max_relinking_rate: Risk | None = None
-    allow_overlap: Annotated[str, Field(pattern=r"\w")] | None = None
+    max_membership_auc: Annotated[float, Field(gt=0.5, le=1)] = 0.6
+    allow_overlap: Reason | None = None
 
     @property
     def linkage_limit(self) -> float:
@@ -115,6 +154,12 @@ class Gate(Section):
     def crowd(self) -> int:
         """The smallest crowd that `max_risk` allows."""
         return ceil(1 / exactly(self.max_risk))
+
+
+class Budget(Section):
+    epsilon: Annotated[float, Field(gt=0)] | None = None
+    delta: Delta = 1e-6
+    reason: Reason | None = None
 
 
 class Attribute(Section):
@@ -151,6 +196,7 @@ class Policy(Section):
     input: Input = Input()
     release: Release = Release()
     gate: Gate = Gate()
+    budget: Budget = Budget()
     attributes: dict[str, Attribute] = {}
     inference: Inference = Inference()
     inbox: Inbox = Inbox()
@@ -170,7 +216,7 @@ class Policy(Section):
     @field_validator("inference")
     @classmethod
     def _places_of_the_right_kind(cls, inference: Inference, info: ValidationInfo) -> Inference:
-        own = "release" in info.data and info.data["release"].locations
+        own = "release" in info.data and info.data["release"].locations and info.data["release"].form != "cloaked"
         for place in inference.places:
             if isinstance(place, str) != bool(own) or not (
                 isinstance(place, str) or (abs(place[0]) <= 90 and abs(place[1]) <= 180)
@@ -184,29 +230,48 @@ class Policy(Section):
     def sensitive_column(self) -> str | None:
         return next((name for name, attribute in self.attributes.items() if attribute.sensitive), None)
 
-    def sensitive_places(self) -> list[str]:
-        """The sensitive places, as the `place` column would show them."""
-        import h3
-
-        return [
-            at if isinstance(at, str) else h3.latlng_to_cell(*at, self.release.h3_resolution)
-            for at in self.inference.places
-        ]
+    @property
+    def sensitive_positions(self) -> list[list[float]]:
+        return [at for at in self.inference.places if not isinstance(at, str)]
 
     @property
     def sha256(self) -> str:
         """A digest of all that can change a verdict: neither comments, nor when and where audits run."""
-        return self.digest("input", "release", "gate", "attributes", "inference")
+        return self.digest("input", "release", "gate", "budget", "attributes", "inference")
 
     def digest(self, *sections: str) -> str:
         """A digest of some sections. Keys at their defaults are left out, so that new keys change no digest."""
         content = self.model_dump(mode="json", include=set(sections), exclude_defaults=True)
-        if "release" in sections and self.release.locations:
-            content["release"]["locations"] = hashlib.sha256(_read(Path(self.release.locations))).hexdigest()
+        for key in content.get("release", {}).keys() & FILE_KEYS:
+            content["release"][key] = hashlib.sha256(read_file(Path(content["release"][key]))).hexdigest()
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
     def with_release(self, **changes: Any) -> "Policy":
         return self.model_copy(update={"release": Release(**self.release.model_dump() | changes)})
+
+    def advanced(self, name: str, arrived: date) -> "Policy":
+        """With the period that `advance` gives an extract. Its content plays no part."""
+        release = self.release
+        if release.advance == "arrival" and release.start and release.days:
+            periods = (arrived - release.start).days // release.days
+            if periods < 1:
+                raise PolicyError("[release] start and days give no period that ended before this extract arrived.")
+            return self.with_release(start=release.start + timedelta((periods - 1) * release.days), advance=None)
+        if release.advance == "name":
+            found = re.search(r"(?<!\d)(\d{4})[-_]?(\d\d)[-_]?(\d\d)(?!\d)", name)
+            try:
+                return self.with_release(
+                    start=date.fromisoformat("-".join(found.groups() if found else ())), advance=None
+                )
+            except ValueError:
+                raise PolicyError(
+                    '[release] advance = "name" needs the first day in the extract\'s name, as in week-2026-03-02.csv.'
+                ) from None
+        return self
+
+    @property
+    def min_count(self) -> int:
+        return self.release.min_count or self.gate.crowd
 
 
 def exactly(threshold: float) -> Fraction:
@@ -217,25 +282,33 @@ def exactly(threshold: float) -> Fraction:
 def load_policy(path: Path) -> Policy:
     """Read a policy file, and report all its faults together."""
     try:
-        content = tomllib.loads(str(from_bytes(_read(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()))
+        content = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise PolicyError(f"{path} is not valid TOML: {error}.") from None
     if isinstance(version := content.get("version"), int) and version > FORMAT_VERSION:
         raise PolicyError(f"{path} is a version {version} policy. Upgrade release-audit to read it.")
+    policy = as_policy(content, str(path))
+    files = {key: str(path.absolute().parent / name) for key in FILE_KEYS if (name := getattr(policy.release, key))}
+    return policy.with_release(**files)
+
+
+def as_policy(content: dict[str, Any], source: str) -> Policy:
     try:
-        policy = Policy.model_validate(content)
+        return Policy.model_validate(content)
     except ValidationError as error:
-        raise PolicyError("\n".join([f"{path} cannot be used:", *map(_explain, error.errors())])) from None
-    if policy.release.locations:
-        return policy.with_release(locations=str(path.absolute().parent / policy.release.locations))
-    return policy
+        raise PolicyError("\n".join([f"{source} cannot be used:", *map(_explain, error.errors())])) from None
 
 
-def _read(path: Path) -> bytes:
+def read_file(path: Path) -> bytes:
+    """The policy, or a file that it names."""
     try:
         return path.read_bytes()
     except OSError as error:
         raise PolicyError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_text(path: Path) -> str:
+    return str(from_bytes(read_file(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best())
 
 
 def _explain(fault: Any) -> str:
@@ -245,8 +318,9 @@ def _explain(fault: Any) -> str:
         message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix(f"{key} ")
         return f"{where} {message.rstrip('.')}{'' if message.endswith('?') else '.'}"
     sections = {name: field.annotation for name, field in Policy.model_fields.items()} | {"attributes": Attribute}
+    own_last = sorted(sections, key=lambda table: table in tables)
     homes = dict.fromkeys(sections, "") | {
-        name: table for table, section in sections.items() for name in getattr(section, "model_fields", ())
+        name: table for table in own_last for name in getattr(sections[table], "model_fields", ())
     }
     nearest = get_close_matches(key.lower(), homes, n=1, cutoff=0.5)
     if not nearest:

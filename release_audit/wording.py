@@ -1,10 +1,6 @@
 """Figures as a steward would say them."""
 
-from collections.abc import Mapping
-from typing import Any
-
 _NONE = "\N{EN DASH}"
-_PSEUDONYMS = {"per_release": "one pseudonym each", "per_week": "weekly pseudonyms", "per_day": "daily pseudonyms"}
 
 
 def share(value: float | None) -> str:
@@ -32,12 +28,3 @@ def cell_width(h3_resolution: int) -> str:
     import h3
 
     return metres(2 * h3.average_hexagon_edge_length(h3_resolution, "m"))
-
-
-def form(release: Mapping[str, Any]) -> str:
-    places = (
-        "own places"
-        if release.get("locations") or "h3_resolution" not in release
-        else f"{cell_width(release['h3_resolution'])} cells"
-    )
-    return f"{places}, by {release['time_precision']}, {_PSEUDONYMS[release['pseudonyms']]}"

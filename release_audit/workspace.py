@@ -1,29 +1,34 @@
 """One extract's working files under one policy.
 
-Every record is sealed with the home's secret and names the settings that it was made under, so
+Every record is sealed with the home's secret and names the policy that it was made under, so
 a step cannot build on work that is stale, edited or about another extract.
 """
 
 import hashlib
 import hmac
 import json
+from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from release_audit.errors import GateError, InputError
+from release_audit.forms import form_named
+from release_audit.forms.form import Shows
 from release_audit.home import Home, replacing, write_whole
 from release_audit.ingest.catalogue import read_catalogue
-from release_audit.ingest.extracts import KEY, read_parts
+from release_audit.ingest.extracts import KEY, arrival_of, read_parts
 from release_audit.ingest.read import read_extract
-from release_audit.places import Locations
+from release_audit.places import POSITION, Locations
 from release_audit.policy import Policy
-from release_audit.protections.candidate import from_table
-from release_audit.protections.generalise import Generalised, generalise
+from release_audit.protections.generalise import Generalised
+from release_audit.protections.utility import Yardstick
 
+T = TypeVar("T")
 Record = dict[str, Any]
 
 CANDIDATE = "release_candidate"
@@ -34,20 +39,27 @@ class Workspace:
         """`memory` lets the steps of one run hand large tables on without reading them back."""
         if not KEY.fullmatch(extract) or not (home.private / extract / "source").exists():
             raise InputError("This home has no such extract. Put the file in inbox/, or use `release-audit run`.")
-        self.home, self.extract, self.policy = home, extract, policy
-        self.folder = home.private / extract
+        self.home, self.extract, self.folder = home, extract, home.private / extract
+        self.form = form_named(policy.release.form)
+        arrived = arrival_of(home, extract).astimezone(ZoneInfo(policy.input.timezone)).date()
+        self.whole_policy = policy.advanced(extract.rpartition("-")[0], arrived)
+        self.policy = self.form.narrow(self.whole_policy)
         self._memory = {} if memory is None else memory
 
     @cached_property
     def locations(self) -> Locations | None:
-        return read_catalogue(Path(self.policy.release.locations)) if self.policy.release.locations else None
+        return read_catalogue(self.policy.release)
 
     @cached_property
-    def recipe(self) -> str:
-        """A digest of the settings that shape the candidate."""
-        return (
-            self.policy.sha256 if self.policy.release.suppress else self.policy.digest("input", "release", "attributes")
-        )
+    def policy_sha256(self) -> str:
+        return self.policy.sha256
+
+    @property
+    def unused_keys(self) -> list[str]:
+        """What the policy sets that its form does not use."""
+        given, used = self.whole_policy, self.policy
+        unused = [key for key, value in given.release if value != getattr(used.release, key)]
+        return unused + ["attributes"] * (given.attributes != used.attributes)
 
     def path(self, name: str) -> Path:
         return self.folder / f"{name}.parquet"
@@ -79,11 +91,11 @@ class Workspace:
             digests[name] = sha256_of(self.path(name))
         if step != CANDIDATE:  # The attackers must see the candidate as it was written, not as it was meant.
             self._memory.update({digests[name]: table for name, table in tables.items()})
-        self.write_record(step, {"recipe": self.recipe, "sha256": digests, **facts})
+        self.write_record(step, {"policy": self.policy_sha256, "sha256": digests, **facts})
 
     def facts(self, step: str) -> Record:
         record = self.read_record(step)
-        if record is None or record["recipe"] != self.recipe:
+        if record is None or record["policy"] != self.policy_sha256:
             raise GateError(f"{step} is missing, or was made under another policy. Materialize it again.")
         return record
 
@@ -101,42 +113,59 @@ class Workspace:
 
     def raw(self, keep: bool) -> pl.DataFrame:
         """The extract's rows. They are not copied to disk, but read from the extract and checked against its key."""
-        key = f"raw {self.recipe}"
+        key = f"raw {self.policy_sha256}"
         if key not in self._memory:
-            self._memory[key] = read_extract(read_parts(self.home, self.extract), self.policy)
+            self._memory[key] = read_extract(
+                read_parts(self.home, self.extract), self.policy, Shows.RECTANGLES in self.form.shows
+            )
         rows: pl.DataFrame = self._memory[key] if keep else self._memory.pop(key)
         return rows
 
+    def remember(self, name: str, step: str | None, make: Callable[[], T]) -> T:
+        """Something that several steps of a run need, made once for this policy and this output of a `step`."""
+        key = f"{name} {self.policy_sha256} {step and self.facts(step)['sha256']}"
+        if key not in self._memory:
+            self._memory[key] = make()
+        made: T = self._memory[key]
+        return made
+
     def validated(self) -> pl.DataFrame:
-        """The validated visits, which several steps need."""
-        visits = self.load("validated_trajectories", "validated")
-        self._memory[self.facts("validated_trajectories")["sha256"]["validated"]] = visits
-        return visits
+        step = "validated_trajectories"
+        return self.remember("validated", step, lambda: self.load(step, "validated"))
+
+    def ids(self) -> pl.Series:
+        """Each person's id, in the order of their numbers."""
+        step = "validated_trajectories"
+        return self.remember("ids", step, lambda: self.load(step, "ids")["uid"])
+
+    def placed(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The visits that are not left out, with a `place` number for their position, and the table of those places."""
+        visits = self.validated().drop(POSITION, strict=False).hstack(self.load("places", "placed"))
+        return visits.drop_nulls("place"), self.load("places", "places")
 
     def period(self) -> tuple[datetime, datetime]:
-        """The whole hours, in UTC, that the validated visits span."""
+        """What the release covers, in UTC."""
         start, end = map(datetime.fromisoformat, self.facts(CANDIDATE)["period_utc"])
         return start, end
 
     def generalised(self) -> Generalised:
         """The visits at the policy's precision, before any suppression."""
-        key = f"generalised {self.recipe} {self.facts('places')['sha256']}"
-        if key not in self._memory:
-            placed = self.validated().drop("lat", "lng", "location", strict=False).hstack(self.load("places", "placed"))
-            self._memory[key] = generalise(
-                placed, self.load("places", "places"), self.policy.release, self.policy.sensitive_column
-            )
-        generalised: Generalised = self._memory[key]
-        return generalised
+        return self.remember("generalised", "places", lambda: self.form.generalise(self))
 
-    def candidate(self) -> tuple[Generalised, str]:
-        """The candidate, indexed from its stored bytes once for all attackers, and their digest."""
-        digests = self.facts(CANDIDATE)["sha256"]
-        key = f"indexed {digests}"
-        if key not in self._memory:
-            table, behind = self.load(CANDIDATE, "candidate"), self.load(CANDIDATE, "behind")["person"]
-            self._memory[key] = from_table(table, behind, self.policy.sensitive_column)
-        return self._memory[key], digests["candidate"]
+    def candidate(self) -> Generalised:
+        """The candidate, indexed from its stored bytes once for all attackers."""
+        return self.remember("candidate", CANDIDATE, lambda: self.form.read_back(self))
+
+    def compared_with(self, yardstick: Yardstick) -> pl.DataFrame:
+        """Some visits beside what the candidate's traces show of them."""
+        release, place, places = (
+            self.policy.release,
+            self.load("places", "placed")["place"],
+            self.load("places", "places"),
+        )
+        return yardstick.compare(
+            self.candidate(), place, places, release.time_precision, self.form.h3_resolution(release)
+        )
 
     def _record_path(self, name: str) -> Path:
         return self.folder / f"{name}.record.json"

@@ -28,6 +28,15 @@ def visits(*groups, start=MONDAY, gap=timedelta(hours=1)):
 
 CROWDED = visits((20, "ABA"), (25, "CD"))
 RISKY = visits((20, "ABA"), (25, "CD"), (1, "AE"))
+DENSITY = """[release]
+form = "density"
+mechanism = "laplace"
+bounds = [47.9, 1.9, 48.8, 3.1]
+start = 2026-03-02
+days = 1
+h3_resolution = 4
+[budget]
+epsilon = 0.6"""
 
 
 class Scene:
@@ -70,7 +79,11 @@ class Scene:
 
     @property
     def release(self):
-        return pl.read_parquet(self.home.published / self.key / "data.parquet")
+        return pl.read_parquet(self.home.published / self.verdict["folder"] / "data.parquet")
+
+    @property
+    def report(self):
+        return (self.folder / "report.html").read_text()
 
     @property
     def log(self):

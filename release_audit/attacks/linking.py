@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from release_audit.attacks.engine.arrays import group, number, pair
-from release_audit.attacks.engine.compiled import Keys
+from release_audit.attacks.engine.compiled import Floats, Keys
 from release_audit.attacks.engine.shards import core_count
 from release_audit.attacks.traces import Traces
-from release_audit.linkage.components import Component, Difference, Floats, Shares, WeightedSum, chunks
+from release_audit.linkage.components import Component, Difference, Shares, WeightedSum, chunks
 from release_audit.linkage.standing import leaders_top
 
 MOST_PAIRS = 100_000_000  # for each configuration; beyond that, classes are sampled

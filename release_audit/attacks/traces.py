@@ -9,9 +9,8 @@ import polars as pl
 
 from release_audit.attacks import knowledge
 from release_audit.attacks.engine.arrays import gather, number, offsets, pair
-from release_audit.attacks.engine.compiled import Keys
+from release_audit.attacks.engine.compiled import Floats, Keys
 from release_audit.attacks.engine.profiles import Profiles
-from release_audit.linkage.components import Floats
 from release_audit.numbering import number_column, number_rows
 from release_audit.protections.generalise import Generalised, periods_of
 

@@ -24,7 +24,7 @@ def audit_and_show(home: Home, extract: Path, policy_file: Path | None, as_json:
             print(json.dumps(verdict.model_dump(mode="json"), indent=2))
         else:
             display.show_verdict(verdict)
-            folder = home.published / verdict.extract
+            folder = home.published / verdict.folder
             if verdict.passed:
                 display.say(f"{'Already published' if folder in earlier else 'Published'}: {folder}")
             else:

@@ -49,7 +49,7 @@ def init(
         if preset != "public":
             raise HomeError(f"{place.policy} already exists. Edit its [gate], or delete it to start from the preset.")
         display.say(f"Kept the existing {place.policy}.")
-    place.create(preset)
+    place.initialise(preset)
     display.say(f"Policy: {place.policy}\nNext: release-audit run EXTRACT, or release-audit ui to watch {place.inbox}")
 
 
@@ -118,8 +118,14 @@ def verify(
 
 @app.command()
 def history(home: HomeOption = None) -> None:
-    """List past verdicts."""
+    """List past verdicts, and the privacy budget."""
+    from release_audit.gate.budget import account
     from release_audit.gate.ledger import Ledger
 
     ledger = Ledger(Home.locate(home).require())
     display.show_history(ledger.verdicts(), ledger.releases())
+    if charges := ledger.charges().values():
+        display.show_charges(charges)
+        display.say(f"Privacy budget: {account(charges).summary} are spent.")
+    else:
+        display.say("No privacy budget has been spent.")

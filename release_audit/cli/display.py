@@ -1,7 +1,7 @@
 """What the terminal shows. Users' text is never read as markup."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from release_audit.gate.ledger import Published
+    from release_audit.gate.ledger import Charge, Published
     from release_audit.gate.verdict import Verdict
 
 CRASHED, UNUSABLE, BLOCKED = 1, 2, 3
@@ -28,8 +28,8 @@ def say(message: str, style: str | None = None) -> None:
     _console().print(message, style=style, soft_wrap=True)
 
 
-def complain(message: str) -> None:
-    _console(stderr=True).print(message, style="red", soft_wrap=True)
+def complain(message: str, style: str = "red") -> None:
+    _console(stderr=True).print(message, style=style, soft_wrap=True)
 
 
 class _Forward(logging.Handler):
@@ -79,25 +79,32 @@ def show_table(table: Table) -> None:
 
 def show_verdict(verdict: "Verdict") -> None:
     read, kept = verdict.input, verdict.candidate
-    dropped = {"quarantined": "quarantined", "duplicates": "duplicates", "outside_domain": "outside the domain"}
+    dropped = {
+        "quarantined": "quarantined",
+        "duplicates": "duplicates",
+        "outside_domain": "outside the domain",
+        "left_out": "left out",
+    }
     notes = "".join(f", {read[name]:,} {label}" for name, label in dropped.items() if read[name])
     say(verdict.extract, "bold")
     say(f"Extract:   {read['rows']:,} rows, {read['people']:,} people{notes}")
     say(f"Candidate: {kept['rows']:,} rows, {kept['people']:,} people")
-    table = new_table("Attacker", "Result", "Risk and limit", ">Smallest crowd", ">Unique")
+    if verdict.unused:
+        say(f"Not used by the form {verdict.release['form']}: {', '.join(verdict.unused)}")
+    crowds = any("smallest_crowd" in result.figures for result in verdict.attackers.values())
+    table = new_table("Attacker", "Result", "Risk and limit", *[">Smallest crowd", ">Unique"] * crowds)
     for name, result in verdict.attackers.items():
         crowd, unique = result.figures.get("smallest_crowd"), result.figures.get("share_unique")
         table.add_row(
             name,
             Text(result.outcome, "green" if result.passed else "red"),
             result.against_limit,
-            "" if crowd is None else f"{crowd:,}",
-            "" if unique is None else f"{unique:.1%}",
+            *([] if crowd is None else [f"{crowd:,}", f"{unique:.1%}"]),
             style="bold" if name == verdict.deciding_attacker else None,
         )
-    for name in verdict.not_applicable:
-        table.add_row(name, "n/a", style="dim")
     show_table(table)
+    if verdict.not_applicable:
+        _console().print(f"Did not apply: {', '.join(verdict.not_applicable)}\n", style="dim")
     say(verdict.headline, "bold green" if verdict.passed else "bold red")
     if verdict.deciding_attacker and not verdict.passed:
         say(f"Decided by {verdict.deciding_attacker}: {verdict.attackers[verdict.deciding_attacker].against_limit}.")
@@ -109,7 +116,7 @@ def show_history(verdicts: "list[Verdict]", releases: "Mapping[str, Published]")
         return
     table = new_table("When (UTC)", "Extract", "Outcome", ">People", "Worst attacker")
     for verdict in verdicts:
-        release, name = releases.get(verdict.extract), verdict.deciding_attacker
+        release, name = releases.get(verdict.folder), verdict.deciding_attacker
         published = release is not None and release.candidate_sha256 == verdict.candidate_sha256
         table.add_row(
             f"{verdict.decided_at:%Y-%m-%d %H:%M}",
@@ -118,4 +125,11 @@ def show_history(verdicts: "list[Verdict]", releases: "Mapping[str, Published]")
             f"{verdict.candidate['people']:,}",
             f"{name}: {verdict.attackers[name].against_limit}" if name else verdict.reasons[0],
         )
+    show_table(table)
+
+
+def show_charges(charges: "Iterable[Charge]") -> None:
+    table = new_table("Charged for", ">Epsilon", ">Delta", "Budget raised because")
+    for charge in charges:
+        table.add_row(charge.folder, f"{charge.epsilon:g}", f"{charge.delta:g}", charge.reason or "")
     show_table(table)

@@ -6,26 +6,19 @@ from release_audit import wording
 from release_audit.attacks.engine.shards import Runner
 from release_audit.cli import display
 from release_audit.errors import GateError
-from release_audit.gate.history import last_release, objections
 from release_audit.gate.ledger import Ledger
 from release_audit.home import Home
-from release_audit.ingest.extracts import parts_of, register
-from release_audit.ingest.validate import period_of, validate_rows
-from release_audit.policy import load_policy
-from release_audit.report.render import SUGGESTIONS, write_report
-from release_audit.suggest import Suggestions, suggest_forms
+from release_audit.ingest.extracts import admit
+from release_audit.report.render import write_report
+from release_audit.suggest.findings import SUGGESTIONS, Suggestion, Suggestions
+from release_audit.suggest.search import suggest_forms
 from release_audit.workspace import Workspace
 
 
 def suggest_and_show(home: Home, extract: Path, policy_file: Path | None, as_json: bool = False) -> Suggestions:
-    parts_of(extract)
-    policy = load_policy(policy_file or home.create().policy)
-    work, ledger = Workspace(home.create(), register(home, extract), policy), Ledger(home)
+    work, ledger = Workspace(home, *admit(home, extract, policy_file)), Ledger(home)
     with display.progress() as progress:
-        progress("reading the extract", 0)
-        visits, ids, _, _ = validate_rows(work.raw(keep=False), policy, work.locations)
-        earlier = last_release(home, ledger.releases(), work.extract, lambda: ids["uid"])
-        found = suggest_forms(work.extract, visits, policy, work.locations, earlier, progress)
+        found = suggest_forms(work, ledger, progress)
         with home.run_lock(work.extract):
             work.write_record(SUGGESTIONS, found.model_dump(mode="json"))
             try:
@@ -33,8 +26,8 @@ def suggest_and_show(home: Home, extract: Path, policy_file: Path | None, as_jso
                 report = write_report(work, ledger, Runner())
             except GateError:
                 report = None  # There is no audit under this policy yet; its report will have them.
-    for objection in objections(policy, ledger.releases(), work.extract, period_of(visits), "")[0]:
-        display.complain(f"No form of this extract can be published as things stand. {objection}")
+    for note in found.notes:
+        display.complain(note, "yellow")
     if as_json:
         print(found.model_dump_json(indent=2))
         return found
@@ -48,10 +41,31 @@ def _show(found: Suggestions) -> None:
     if not found.suggestions:
         display.say("No form of this extract passes and keeps enough. It needs more people, or another gate.", "red")
         return
-    table = display.new_table("", *(f">{number}" for number in range(1, len(found.suggestions) + 1)))
-    forms, utilities = [each.release for each in found.suggestions], [each.utility for each in found.suggestions]
+    display.say(f"These forms of {found.extract} passed every attacker.", "bold")
+    numbered = dict(enumerate(found.suggestions, start=1))
+    if traces := {number: each for number, each in numbered.items() if each.utility}:
+        _show_traces(traces)
+    table = display.new_table("", "Aggregate", ">Rows", ">Visits shown", ">Total error")
+    for number, each in numbered.items():
+        if each.accuracy:
+            shares = wording.share(each.accuracy.shown), wording.share(each.accuracy.error)
+            table.add_row(str(number), each.summary, f"{each.rows:,}", *shares)
+    if table.rows:
+        display.show_table(table)
+    for number, each in numbered.items():
+        display.say(f"# {number}: {', '.join(each.purposes)}", "bold")
+        display.say(each.policy_lines + "\n")
+    display.say("Put one form's lines in the policy, in place of those keys, and audit again.")
+
+
+def _show_traces(numbered: dict[int, Suggestion]) -> None:
+    table = display.new_table("", *(f">{number}" for number in numbered))
+    forms, utilities = (
+        [each.release for each in numbered.values()],
+        [each.utility for each in numbered.values() if each.utility],
+    )
     lines = {
-        "Places": [wording.cell_width(form["h3_resolution"]) if "h3_resolution" in form else "own" for form in forms],
+        "Places": [each.summary.partition(",")[0].removesuffix(" cells") for each in numbered.values()],
         "Times": [form["time_precision"] for form in forms],
         "Pseudonyms": [form["pseudonyms"].removeprefix("per_") for form in forms],
         **{
@@ -69,9 +83,4 @@ def _show(found: Suggestions) -> None:
     }
     for label, cells in lines.items():
         table.add_row(label, *cells)
-    display.say(f"These forms of {found.extract} passed every attacker.", "bold")
     display.show_table(table)
-    for number, each in enumerate(found.suggestions, start=1):
-        display.say(f"# {number}: {', '.join(each.purposes)}", "bold")
-        display.say(each.policy_lines + "\n")
-    display.say("Put one form's lines in the policy, in place of those keys, and audit again.")

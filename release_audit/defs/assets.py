@@ -38,15 +38,17 @@ def validated_trajectories(context: dg.AssetExecutionContext, audit: AuditResour
 
 @_asset("prepare", "h3", deps=[validated_trajectories])
 def places(context: dg.AssetExecutionContext, audit: AuditResource) -> Materialized:
-    """Each visit's place: an H3 cell, or a place from the policy's catalogue."""
+    """Each visit's place: an H3 cell, a place or zone of your own, or a cloaking rectangle."""
     return dg.MaterializeResult(metadata=audit.perform(context, preparation.find_places))
 
 
 @_asset("prepare", "parquet", deps=[places])
 def release_candidate(context: dg.AssetExecutionContext, audit: AuditResource) -> Materialized:
-    """The exact table that would be published: pseudonyms, time buckets and places."""
+    """The exact table that would be published, in the policy's form. Density is charged to the budget here."""
     runner = Runner(progress=progress_of(context))
-    return dg.MaterializeResult(metadata=audit.perform(context, lambda work: preparation.build_candidate(work, runner)))
+    return dg.MaterializeResult(
+        metadata=audit.perform(context, lambda work: preparation.build_candidate(work, audit.ledger(), runner))
+    )
 
 
 def _attacker_asset(attacker: Attacker) -> dg.AssetsDefinition:

@@ -19,6 +19,9 @@ def result_metadata(result: Result | str) -> dict[str, Any]:
         "against_limit": result.against_limit,
         **result.figures,
     }
+    for name in metadata.keys() & {"attacks", "game"}:
+        rows = [{key: value for key, value in row.items() if key != "roc"} for row in metadata[name]]
+        metadata[name] = dg.MetadataValue.table([dg.TableRecord(row) for row in rows]) if rows else None
     if bands := metadata.get("people_by_crowd"):
         most = max(bands.values())
         bars = [f"{band:>5} {people:>10,} {'█' * -(-_BAR * people // most)}" for band, people in bands.items()]

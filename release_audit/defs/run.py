@@ -13,8 +13,7 @@ from release_audit.defs.instance import open_instance
 from release_audit.defs.resources import OUTCOME_TAG, Outcome
 from release_audit.gate.verdict import Verdict
 from release_audit.home import Home
-from release_audit.ingest.extracts import parts_of, register
-from release_audit.policy import load_policy
+from release_audit.ingest.extracts import admit
 
 
 class Ending(NamedTuple):
@@ -24,10 +23,8 @@ class Ending(NamedTuple):
 
 
 def audit_extract(home: Home, extract: Path, policy_file: Path | None = None) -> Ending:
-    parts_of(extract)  # A mistyped path or policy should not leave a new home behind.
-    policy = load_policy(policy_file or home.create().policy)
+    key, policy = admit(home, extract, policy_file)
     with open_instance(home) as instance:
-        key = register(home, extract)
         instance.add_dynamic_partitions(extracts.name or "", [key])
         audit = {"home": str(home.root), "policy_file": policy_file and str(policy_file.absolute())}
         result = (
@@ -55,7 +52,7 @@ def _ending(result: dg.ExecuteInProcessResult, tags: Mapping[str, str], folder: 
     messages = [failure.user_failure_data.description or "" for failure in failures if failure.user_failure_data]
     verdict = None
     if result.asset_materializations_for_node("risk_verdict"):
-        verdict = Verdict.model_validate_json((folder / "verdict.json").read_bytes())
+        verdict = Verdict.read((folder / "verdict.json").read_bytes())
     if OUTCOME_TAG not in tags:
         return Ending(Outcome.CRASHED, verdict, "The run stopped early. `release-audit ui` shows its log.")
     return Ending(Outcome(tags[OUTCOME_TAG]), verdict, "\n".join(dict.fromkeys(messages)))

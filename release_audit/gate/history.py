@@ -1,69 +1,73 @@
 """What a home keeps of each release, so that the next one can be linked to it and checked against it."""
 
-import hashlib
-from collections.abc import Callable
 from datetime import datetime
 
 import polars as pl
 
 from release_audit.errors import GateError
-from release_audit.gate.attackers.trial import Earlier
 from release_audit.gate.ledger import Published
-from release_audit.home import Home, replacing, write_whole
-from release_audit.places import look_up
-from release_audit.policy import Policy
-from release_audit.workspace import CANDIDATE, Workspace
+from release_audit.home import flush, replacing, write_whole
+from release_audit.keying import person_keys
+from release_audit.places import number_among
+from release_audit.workspace import Workspace
 
 Releases = dict[str, Published]  # as `Ledger.releases` gives them
 
-
-def before(releases: Releases, extract: str) -> list[Published]:
-    """The releases before this extract's own, or all of them; oldest first."""
-    return list(releases.values())[: list(releases).index(extract) if extract in releases else None]
+RELEASED = "released.parquet"
 
 
-def keep_release(work: Workspace) -> None:
-    """Store the published table with a keyed hash of the id behind each row, and the report on it."""
-    table, behind = work.load(CANDIDATE, "candidate"), work.load(CANDIDATE, "behind")["person"]
-    keys = _keys(work.home, work.load("validated_trajectories", "ids")["uid"]).gather(behind)
-    with replacing(work.folder / "released.parquet") as partial:
-        table.with_columns(person=keys.gather(table["uid"].rle_id())).write_parquet(partial)
+def before(releases: Releases, folder: str) -> list[Published]:
+    """The releases before the one in this folder, or all of them; oldest first."""
+    return list(releases.values())[: list(releases).index(folder) if folder in releases else None]
+
+
+def keep_release(work: Workspace, folder: str) -> None:
+    """Store what later audits need, with a keyed hash in place of each id, and the report as it stands."""
+    if (table := work.form.memory(work)) is not None:
+        with replacing(work.folder / RELEASED) as partial:
+            table.with_columns(_keys(work).gather(table["person"])).write_parquet(partial)
+            flush(partial)
     if (report := work.folder / "report.html").exists():  # A later audit of this extract replaces it.
-        write_whole(work.folder / "report-as-published.html", report.read_bytes())
+        write_whole(work.folder / f"report-on-{folder}.html", report.read_bytes())
 
 
-def last_release(home: Home, releases: Releases, extract: str, load_ids: Callable[[], pl.Series]) -> Earlier | None:
-    """The latest earlier release, with its people numbered by their place among this extract's ids."""
-    if not (earlier := before(releases, extract)):
-        return None
-    path = home.private / earlier[-1].extract / "released.parquet"
+def recall(work: Workspace, release: Published) -> pl.DataFrame:
+    """What was kept of a release, with its people numbered as in this extract, or beyond if they are not in it."""
+    path = work.home.private / release.extract / RELEASED
     if not path.exists():
         raise GateError(f"{path} is missing, so this release cannot be checked against that one. Restore it.")
-    table, ids = pl.read_parquet(path.read_bytes()), load_ids()
-    newcomer = table["person"].rank("dense") + len(ids)
-    person = look_up(table["person"], _keys(home, ids)).fill_null(newcomer).cast(pl.UInt32)
-    return Earlier(earlier[-1].extract, table.with_columns(person=person), earlier[-1].h3_resolution)
+    table = pl.read_parquet(path.read_bytes())
+    run = table["person"].rle_id()
+    people = table["person"].filter(run.diff().fill_null(1) > 0)
+    return table.with_columns(person=number_among(people, _keys(work)).gather(run))
 
 
-def _keys(home: Home, ids: pl.Series) -> pl.Series:
-    secret = home.keyed("people", "")
-    return pl.Series(
-        [hashlib.blake2b(uid.encode(), key=secret, digest_size=12).digest() for uid in ids.cast(pl.String)]
+def _keys(work: Workspace) -> pl.Series:
+    return work.remember(
+        "keys", "validated_trajectories", lambda: person_keys(work.home.keyed("people", ""), work.ids())
     )
 
 
-def objections(
-    policy: Policy, releases: Releases, extract: str, period: tuple[datetime, datetime], candidate_sha256: str
-) -> tuple[list[str], list[str]]:
-    """Why earlier releases rule this one out, and the releases whose periods overlap its own."""
-    own, (start, end) = releases.get(extract), period
-    overlaps = [other.extract for other in before(releases, extract) if other.start_utc < end and start < other.end_utc]
-    reasons = []
-    if own and own.candidate_sha256 != candidate_sha256:
-        reasons.append("This extract is already published in another form, and the two could be combined.")
-    if overlaps and not policy.gate.allow_overlap:
-        reasons.append(
-            f"Its period overlaps that of {', '.join(overlaps)}, and releases can be intersected. Narrow it with "
-            "[release] start and days, or give a written reason as [gate] allow_overlap."
-        )
-    return reasons, overlaps
+def overlapping(work: Workspace, releases: Releases, folder: str, period: tuple[datetime, datetime]) -> list[str]:
+    """The earlier releases whose periods overlap this one's, where that matters."""
+    (start, end), exempt = period, work.policy.release.form if work.form.may_overlap_itself else None
+    return [
+        other.folder
+        for other in before(releases, folder)
+        if other.start_utc < end and start < other.end_utc and other.release.form != exempt
+    ]
+
+
+def overlap_objections(work: Workspace, overlaps: list[str]) -> list[str]:
+    if not overlaps or work.policy.gate.allow_overlap:
+        return []
+    return [
+        f"Its period overlaps that of {', '.join(overlaps)}, and releases can be intersected. Narrow it with "
+        "[release] start and days, or give a written reason as [gate] allow_overlap."
+    ]
+
+
+def republishing(releases: Releases, folder: str, candidate_sha256: str) -> list[str]:
+    if folder in releases and releases[folder].candidate_sha256 != candidate_sha256:
+        return ["This extract is already published in another form, and the two could be combined."]
+    return []

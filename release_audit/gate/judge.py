@@ -9,10 +9,10 @@ from release_audit.attacks.engine.cluster import cluster_pool
 from release_audit.attacks.engine.shards import Runner, threads
 from release_audit.errors import UnfinishedError
 from release_audit.gate.attackers import ATTACKERS
-from release_audit.gate.attackers.trial import Attacker, Earlier, Trial
-from release_audit.gate.history import Releases, before, last_release, objections
-from release_audit.gate.ledger import Ledger
-from release_audit.gate.results import Result, too_little_kept
+from release_audit.gate.attackers.trial import Attacker, Trial
+from release_audit.gate.history import before, overlap_objections, overlapping, republishing
+from release_audit.gate.ledger import Ledger, Published
+from release_audit.gate.results import Result
 from release_audit.gate.verdict import Verdict
 from release_audit.home import write_whole
 from release_audit.workspace import CANDIDATE, Workspace
@@ -23,23 +23,21 @@ def run_attacker(
 ) -> Result | str:
     """Attack the candidate, and store the result with the digests of what it is about."""
     work.forget(attacker.name)  # A crash must not leave an earlier pass standing.
-    candidate, candidate_sha256 = work.candidate()
-    about, address = _about(work, candidate_sha256), work.policy.compute.dask_scheduler
+    about, address = _about(work), work.policy.compute.dask_scheduler
     earlier: list[str] | None = None
 
-    def load_earlier() -> Earlier | None:
+    def history() -> list[Published]:
         nonlocal earlier
-        releases = ledger.releases()
-        earlier = _earlier(work, releases)
-        return last_release(
-            work.home, releases, work.extract, lambda: work.load("validated_trajectories", "ids")["uid"]
-        )
+        releases = before(ledger.releases(), work.facts(CANDIDATE)["folder"])
+        earlier = [release.folder for release in releases]
+        return releases
 
-    result: Result | str
+    result: Result | str | None = attacker.excuse(work.form)
     try:
         with ExitStack() as stack:
-            runner = Runner(stack.enter_context(cluster_pool(address)) if address else threads, progress)
-            result = attacker.attack(Trial(candidate, work.policy, runner, work.generalised, load_earlier))
+            if result is None:
+                runner = Runner(stack.enter_context(cluster_pool(address)) if address else threads, progress)
+                result = attacker.attack(Trial(work, runner, history))
     except UnfinishedError as error:
         result = Result(passed=False, finding=f"{attacker.name} did not finish. {error}")
     found = result if isinstance(result, str) else result.model_dump()
@@ -47,55 +45,56 @@ def run_attacker(
     return result
 
 
-def _about(work: Workspace, candidate_sha256: str) -> dict[str, str]:
-    program = version("release-audit")
-    return {"candidate_sha256": candidate_sha256, "policy_sha256": work.policy.sha256, "program": program}
+def _about(work: Workspace) -> dict[str, str]:
+    candidate_sha256, program = work.facts(CANDIDATE)["sha256"]["candidate"], version("release-audit")
+    return {"candidate_sha256": candidate_sha256, "policy_sha256": work.policy_sha256, "program": program}
 
 
-def _earlier(work: Workspace, releases: Releases) -> list[str]:
-    return [release.extract for release in before(releases, work.extract)]
+def _evidence(work: Workspace, name: str, about: dict[str, str], earlier: list[str]) -> Result | str:
+    evidence = work.read_record(name)
+    if not evidence or evidence["about"] != about:
+        return Result(passed=False, finding=f"{name} has no result for this candidate under this policy.")
+    if evidence["earlier"] not in (None, earlier):
+        return Result(passed=False, finding=f"Something was published since {name} ran. Run it again.")
+    return evidence["result"] if isinstance(evidence["result"], str) else Result(**evidence["result"])
 
 
 def judge(work: Workspace, ledger: Ledger) -> Verdict:
     """The verdict that the evidence supports now. Anything missing, stale or altered blocks."""
-    facts = work.facts(CANDIDATE)
     work.content(CANDIDATE, "candidate")
-    about = _about(work, facts["sha256"]["candidate"])
-    releases = ledger.releases()
-    results, not_applicable, earlier = {}, {}, _earlier(work, releases)
-    for name in (attacker.name for attacker in ATTACKERS):
-        evidence = work.read_record(name)
-        if not evidence or evidence["about"] != about:
-            results[name] = Result(passed=False, finding=f"{name} has no result for this candidate under this policy.")
-        elif evidence["earlier"] not in (None, earlier):
-            results[name] = Result(passed=False, finding=f"Something was published since {name} ran. Run it again.")
-        elif isinstance(evidence["result"], str):
-            not_applicable[name] = evidence["result"]
-        else:
-            results[name] = Result(**evidence["result"])
+    facts, about, releases = work.facts(CANDIDATE), _about(work), ledger.releases()
+    earlier = [release.folder for release in before(releases, facts["folder"])]
+    found = {each.name: each.excuse(work.form) or _evidence(work, each.name, about, earlier) for each in ATTACKERS}
+    results = {name: result for name, result in found.items() if isinstance(result, Result)}
     worst_first = sorted(results, key=lambda name: results[name].severity, reverse=True)
-    reasons = [results[name].finding for name in worst_first if not results[name].passed]
-    deciding: str | None = worst_first[0]
-    if shortfall := too_little_kept(facts["candidate"], work.policy.gate):
-        reasons, deciding = [shortfall, *reasons], None
-    objected, overlaps = objections(work.policy, releases, work.extract, work.period(), about["candidate_sha256"])
-    if objected:  # No other form would help, so this comes first.
-        reasons, deciding = [*objected, *reasons], None
+    failed = [results[name].finding for name in worst_first if not results[name].passed]
+
+    # No other form would get past these, so they come first.
+    overlaps = overlapping(work, releases, facts["folder"], work.period())
+    obstacles = republishing(releases, facts["folder"], about["candidate_sha256"]) + overlap_objections(work, overlaps)
+    if all(result.limit is None and result.passed for result in results.values()):
+        obstacles.append("No attacker applies to this form, so its risk is unmeasured.")
+    refusals = [facts["refusal"]] if facts["refusal"] else work.form.objections(work, ledger)
+    reasons = list(dict.fromkeys([*obstacles, *refusals, *failed]))
+    measured = all(result.value is not None for result in results.values())
     return Verdict(
         extract=work.extract,
+        folder=facts["folder"],
         passed=not reasons,
         reasons=reasons,
-        deciding_attacker=deciding,
+        deciding_attacker=None if obstacles or refusals else worst_first[0],
+        another_form_may_pass=bool(reasons) and measured and not obstacles and (facts["too_little"] or not refusals),
         decided_at=datetime.now(UTC).replace(microsecond=0),
         candidate_sha256=about["candidate_sha256"],
         policy_sha256=about["policy_sha256"],
         input=facts["input"],
         candidate=facts["candidate"],
         attackers=results,
-        not_applicable=not_applicable,
+        not_applicable={name: reason for name, reason in found.items() if isinstance(reason, str)},
         overlaps=overlaps,
-        release=work.policy.release.model_dump(mode="json", exclude_none=True),
+        release=work.policy.release.model_dump(mode="json", include=work.form.all_keys, exclude_none=True),
         gate=work.policy.gate.model_dump(mode="json", exclude_none=True),
+        unused=work.unused_keys,
     )
 
 

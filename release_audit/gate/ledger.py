@@ -1,4 +1,4 @@
-"""The ledger: every verdict and release of a home, in DuckDB."""
+"""The ledger: every verdict, release and charge to the privacy budget of a home, in DuckDB."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -12,6 +12,7 @@ from filelock import FileLock
 from release_audit.errors import HomeError
 from release_audit.gate.verdict import Verdict
 from release_audit.home import Home
+from release_audit.policy import Release
 
 FORMAT_VERSION = 1
 PATIENCE_SECONDS = 10
@@ -35,29 +36,51 @@ CREATE TABLE attacker_results (
     smallest_crowd BIGINT, max_risk DOUBLE, mean_risk DOUBLE, share_unique DOUBLE
 );
 CREATE TABLE releases (
-    published_at_utc TIMESTAMP NOT NULL, extract TEXT PRIMARY KEY,
+    published_at_utc TIMESTAMP NOT NULL, folder TEXT PRIMARY KEY, extract TEXT NOT NULL, settings TEXT NOT NULL,
     candidate_sha256 TEXT NOT NULL, policy_sha256 TEXT NOT NULL, manifest_sha256 TEXT NOT NULL,
-    start_utc TIMESTAMP NOT NULL, end_utc TIMESTAMP NOT NULL, h3_resolution INTEGER, overlap_reason TEXT
+    start_utc TIMESTAMP NOT NULL, end_utc TIMESTAMP NOT NULL, overlap_reason TEXT, position INTEGER NOT NULL
 );
+CREATE TABLE charges (
+    charged_at_utc TIMESTAMP NOT NULL, key TEXT PRIMARY KEY, folder TEXT NOT NULL,
+    epsilon DOUBLE NOT NULL, delta DOUBLE NOT NULL, budget_epsilon DOUBLE NOT NULL, budget_delta DOUBLE NOT NULL,
+    reason TEXT, position INTEGER NOT NULL
+);
+CREATE TABLE measurements (key TEXT PRIMARY KEY, noisy BLOB NOT NULL);
 """
 
 Connection = duckdb.DuckDBPyConnection
 
 
 class Published(NamedTuple):
+    folder: str
     extract: str
+    settings: str  # its [release], as JSON
     candidate_sha256: str
     policy_sha256: str
     manifest_sha256: str
     start_utc: datetime
     end_utc: datetime
-    h3_resolution: int | None
     overlap_reason: str | None
+
+    @property
+    def release(self) -> Release:
+        return Release.model_validate_json(self.settings)
+
+
+class Charge(NamedTuple):
+    key: str  # of the measurement
+    folder: str
+    epsilon: float
+    delta: float
+    budget_epsilon: float
+    budget_delta: float
+    reason: str | None  # why the budget was raised for this charge
 
 
 class Ledger:
     def __init__(self, home: Home, connect: Callable[[], AbstractContextManager[Connection]] | None = None) -> None:
         self._path = home.ledger
+        self._begun = home.private / "ledger.begun"
         self._connect = connect or self._open
         self.lock = FileLock(home.private / "ledger.lock")  # re-entrant; hold it across a check and its write
 
@@ -89,25 +112,44 @@ class Ledger:
         """All verdicts, oldest first."""
         with self._transaction() as db:
             rows = db.execute("SELECT verdict FROM verdicts ORDER BY id").fetchall()
-        return [Verdict.model_validate_json(verdict) for (verdict,) in rows]
+        return [Verdict.read(verdict) for (verdict,) in rows]
 
     def record_release(self, release: Published) -> None:
         """Add a release. One that is on record keeps its place in the order."""
-        with self._transaction() as db:
-            db.execute(
-                f"INSERT INTO releases VALUES (make_timestamp(epoch_us(now())){', ?' * len(release)}) "
-                "ON CONFLICT (extract) DO UPDATE SET policy_sha256 = excluded.policy_sha256, "
-                "manifest_sha256 = excluded.manifest_sha256, overlap_reason = excluded.overlap_reason",
-                release,
-            )
+        again = ", ".join(
+            f"{name} = excluded.{name}" for name in ("policy_sha256", "manifest_sha256", "overlap_reason")
+        )
+        self._append("releases", release, f"ON CONFLICT (folder) DO UPDATE SET {again}")
 
     def releases(self) -> dict[str, Published]:
-        """All releases by extract, oldest first."""
+        """All releases by folder, oldest first."""
+        return {row[0]: Published(*row) for row in self._rows("releases", Published._fields)}
+
+    def record_charge(self, charge: Charge) -> None:
+        self._append("charges", charge)
+
+    def charges(self) -> dict[str, Charge]:
+        """All charges to the privacy budget by key, oldest first."""
+        return {row[0]: Charge(*row) for row in self._rows("charges", Charge._fields)}
+
+    def record_measurement(self, key: str, noisy: bytes) -> None:
         with self._transaction() as db:
-            rows = db.execute(
-                f"SELECT {', '.join(Published._fields)} FROM releases ORDER BY published_at_utc"
-            ).fetchall()
-        return {row[0]: Published(*row) for row in rows}
+            db.execute("INSERT INTO measurements VALUES (?, ?)", (key, noisy))
+
+    def measurement(self, key: str) -> bytes | None:
+        with self._transaction() as db:
+            rows = db.execute("SELECT noisy FROM measurements WHERE key = ?", (key,)).fetchall()
+        return rows[0][0] if rows else None
+
+    def _append(self, table: str, row: tuple[Any, ...], on_conflict: str = "") -> None:
+        """Order is by `position`, since a clock can be set back."""
+        values = f"make_timestamp(epoch_us(now())){', ?' * len(row)}, (SELECT count(*) FROM {table})"
+        with self._transaction() as db:
+            db.execute(f"INSERT INTO {table} VALUES ({values}) {on_conflict}", row)
+
+    def _rows(self, table: str, columns: tuple[str, ...]) -> list[tuple[Any, ...]]:
+        with self._transaction() as db:
+            return db.execute(f"SELECT {', '.join(columns)} FROM {table} ORDER BY position").fetchall()
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
@@ -123,10 +165,15 @@ class Ledger:
                     raise HomeError(f"{self._path} is a version {version} ledger. Upgrade release-audit to read it.")
                 yield db
                 db.commit()
+                self._begun.touch()
             finally:
                 db.close()
 
     def _open(self) -> Connection:
+        if self._begun.exists() and not self._path.exists():
+            raise HomeError(
+                f"The ledger {self._path} is missing, so past releases and spending are unknown. Restore it."
+            )
         deadline = monotonic() + PATIENCE_SECONDS
         while True:
             try:

@@ -19,24 +19,24 @@ from release_audit.workspace import CANDIDATE, Workspace, sha256_of
 def publish(work: Workspace, ledger: Ledger) -> Path:
     """Publish the candidate, whole or not at all. If it is already published, change nothing."""
     verdict = _passing_verdict(work, ledger)
-    target, staging = work.home.published / work.extract, work.folder / "staging"
+    target, staging = work.home.published / verdict.folder, work.folder / "staging"
     if target.exists():
-        if work.extract not in ledger.releases():
+        if verdict.folder not in ledger.releases():
             raise GateError(f"{target} exists, but the ledger has no such release. Move that folder away.")
         return target
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir()
     try:
         _write_release(staging, work, verdict)
-        keep_release(work)
+        keep_release(work, verdict.folder)
         with ledger.lock:
             if sha256_of(staging / "data.parquet") != _passing_verdict(work, ledger).candidate_sha256:
                 raise GateError("The candidate changed while it was being published.")
             # The record comes first: after a crash in between, a rerun can publish these same bytes and no others.
             digests = verdict.candidate_sha256, verdict.policy_sha256, sha256_of(staging / MANIFEST)
-            resolution = None if work.locations else work.policy.release.h3_resolution
+            names = verdict.folder, work.extract, json.dumps(verdict.release)
             reason = work.policy.gate.allow_overlap if verdict.overlaps else None
-            ledger.record_release(Published(work.extract, *digests, *work.period(), resolution, reason))
+            ledger.record_release(Published(*names, *digests, *work.period(), reason))
             staging.rename(target)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
@@ -58,7 +58,10 @@ def _write_release(folder: Path, work: Workspace, verdict: Verdict) -> None:
     content = work.content(CANDIDATE, "candidate")
     (folder / "data.parquet").write_bytes(content)
     pl.scan_parquet(content).sink_csv(folder / "data.csv", datetime_format="%Y-%m-%dT%H:%M:%S%:z")
-    (folder / "METHODS.md").write_text(methods_note(work.policy, verdict), "utf-8")
-    (folder / MANIFEST).write_text(json.dumps(build_manifest(folder, work.policy, verdict), indent=2), "utf-8")
+    work.form.write_more(folder, pl.scan_parquet(content))
+    (folder / "METHODS.md").write_text(methods_note(work.form, work.policy, verdict), "utf-8")
+    (folder / MANIFEST).write_text(
+        json.dumps(build_manifest(folder, work.form, work.policy, verdict), indent=2), "utf-8"
+    )
     for path in folder.iterdir():
         flush(path)

@@ -90,15 +90,3 @@ def judge_crowds(crowds: Ids, gate: Gate, knows: str) -> Result:
         share_unique=float(people_by_crowd[1] / len(crowds)),
         people_by_crowd=dict(zip(_BANDS, bands.astype(int).tolist(), strict=True)),
     )
-
-
-def too_little_kept(counts: dict[str, int], gate: Gate) -> str | None:
-    """Why a candidate of this size is not worth publishing, if it is not."""
-    kept = Fraction(counts["generalised_rows"] - counts["suppressed_rows"], counts["generalised_rows"])
-    if not kept:
-        return "Suppression leaves nothing of this form."
-    if kept < exactly(gate.min_kept_share):
-        return (
-            f"Suppression keeps only {float(kept):.1%} of this form's rows; min_kept_share is {gate.min_kept_share:g}."
-        )
-    return None

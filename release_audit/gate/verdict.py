@@ -1,12 +1,13 @@
 """The verdict, as it is stored, printed and recorded."""
 
+import json
 from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from release_audit.gate.results import Result, too_little_kept
-from release_audit.policy import Gate
+from release_audit.errors import HomeError
+from release_audit.gate.results import Result
 
 FORMAT_VERSION = 1
 
@@ -16,9 +17,11 @@ class Verdict(BaseModel):
 
     version: int = FORMAT_VERSION
     extract: str
+    folder: str  # under published/
     passed: bool
     reasons: list[str]  # why it is blocked, the deciding one first
     deciding_attacker: str | None
+    another_form_may_pass: bool
     decided_at: datetime
     candidate_sha256: str
     policy_sha256: str
@@ -29,6 +32,13 @@ class Verdict(BaseModel):
     overlaps: list[str] = []  # earlier releases of the same period
     release: dict[str, Any]
     gate: dict[str, Any]
+    unused: list[str]  # what the policy sets that this form does not use
+
+    @classmethod
+    def read(cls, stored: str | bytes) -> "Verdict":
+        if (version := (content := json.loads(stored))["version"]) > FORMAT_VERSION:
+            raise HomeError(f"This home has a version {version} verdict. Upgrade release-audit to read it.")
+        return cls.model_validate(content)
 
     @property
     def mean_risk(self) -> float | None:
@@ -49,9 +59,7 @@ class Verdict(BaseModel):
     @property
     def next_step(self) -> str:
         if self.passed:
-            return f"The release goes to `published/{self.extract}`, and may be shared."
-        unmeasured = any(result.value is None for result in self.attackers.values())
-        too_little = self.reasons[0] == too_little_kept(self.candidate, Gate(**self.gate))
-        if unmeasured or not (self.deciding_attacker or too_little):
+            return f"The release goes to `published/{self.folder}`, and may be shared."
+        if not self.another_form_may_pass:
             return "Deal with the reason above, then audit again."
         return "Run `release-audit suggest` on this extract to see forms that would pass, and what each costs."

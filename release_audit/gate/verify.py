@@ -13,7 +13,7 @@ def verify_release(folder: Path, ledger: Ledger) -> list[str]:
     """What is wrong with a release folder; nothing, if it is as it was published."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        extract, version = str(manifest["name"]), int(manifest["release_audit"]["version"])
+        name, version = str(manifest["name"]), int(manifest["release_audit"]["version"])
         if version > FORMAT_VERSION:
             return [f"{MANIFEST} is a version {version} manifest. Upgrade release-audit to read it."]
         listed = {str(resource["path"]): resource["hash"] for resource in manifest["resources"]}
@@ -23,13 +23,13 @@ def verify_release(folder: Path, ledger: Ledger) -> list[str]:
         return [f"{MANIFEST} is damaged."]
 
     present = {path.name: path for path in folder.iterdir() if path.name != MANIFEST}
-    problems = [f"{name} is missing." for name in listed if name not in present]
-    for name, path in sorted(present.items()):
-        if name not in listed:
-            problems.append(f"{name} is not part of the release.")
-        elif not path.is_file() or listed[name] != f"sha256:{sha256_of(path)}":
-            problems.append(f"{name} has changed since it was published.")
-    recorded = ledger.releases().get(extract)
+    problems = [f"{file} is missing." for file in listed if file not in present]
+    for file, path in sorted(present.items()):
+        if file not in listed:
+            problems.append(f"{file} is not part of the release.")
+        elif not path.is_file() or listed[file] != f"sha256:{sha256_of(path)}":
+            problems.append(f"{file} has changed since it was published.")
+    recorded = ledger.releases().get(name)
     if recorded is None:
         problems.append("The ledger of this home has no such release.")
     elif recorded.manifest_sha256 != sha256_of(folder / MANIFEST):

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import polars as pl
 
-from release_audit.ingest.values import as_degrees, as_text
+from release_audit.ingest.values import FORMULA, as_degrees, as_text
 from release_audit.policy import Attribute
 
 UNKNOWN, OTHER = "unknown", "other"
@@ -27,5 +27,5 @@ def read_attribute(values: pl.Series, person: pl.Series, attribute: Attribute) -
         .agg(pl.when(value.n_unique() == 1).then(value.first()))
     )
     # A spreadsheet would run a published value such as =SUM(A1); the apostrophe keeps it text.
-    published = each.sort("person")["value"].fill_null(UNKNOWN).str.replace(r"^([=+@]|-.*[^\d.])", "'${1}")
+    published = each.sort("person")["value"].fill_null(UNKNOWN).str.replace(FORMULA, "'${1}")
     return published.cast(pl.Enum(published.unique().sort())).gather(person).alias(values.name)

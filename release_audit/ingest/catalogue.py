@@ -1,5 +1,7 @@
-"""Reads the catalogue of the user's own places that a policy names."""
+"""Reads the tables that a policy names, such as the catalogue of the user's own places."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
@@ -7,18 +9,37 @@ import polars as pl
 from release_audit.errors import InputError, PolicyError
 from release_audit.ingest.columns import Wanted
 from release_audit.ingest.read import read_table
-from release_audit.ingest.values import as_degrees, as_text
+from release_audit.ingest.values import as_degrees, publishable_ids
 from release_audit.places import Locations
+from release_audit.policy import Release, read_file
 
 
-def read_catalogue(path: Path) -> Locations:
+def read_side_table(release: Release, key: str, wanted: Wanted) -> pl.DataFrame | None:
+    """The table that a key of [release] names, if it names one."""
+    if (path := getattr(release, key)) is None:
+        return None
+    with blaming(key, path):
+        table = read_table(read_file(Path(path)), wanted)
+        if ragged := table["ragged"].sum():
+            raise InputError(f"{ragged:,} rows have the wrong number of fields.")
+        if table.is_empty():
+            raise InputError("It has no rows.")
+    return table
+
+
+def read_catalogue(release: Release) -> Locations | None:
     """The catalogue, with its ids as text."""
-    try:
-        table = read_table(path.read_bytes(), Wanted({"location_id": None}, optional=("lat", "lng")))
-        ids = as_text(table["location_id"])
-        # These ids are published, and a spreadsheet would run such text as a formula.
-        if formulas := ids.str.contains(r"^([=+@]|-.*[^\d.])").sum():
-            raise InputError(f"{formulas:,} ids start with =, +, - or @. Rename those places.")
+    table = read_side_table(release, "locations", Wanted({"location_id": None}, optional=("lat", "lng")))
+    if table is None:
+        return None
+    with blaming("locations", release.locations):
+        ids = publishable_ids(table["location_id"])
         return Locations(pl.DataFrame([ids, *(as_degrees(table[name]) for name in ("lat", "lng") if name in table)]))
+
+
+@contextmanager
+def blaming(key: str, path: object) -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
-        raise PolicyError(f"[release] locations, {path}: {error}") from None
+        raise PolicyError(f"[release] {key}, {path}: {error}") from None

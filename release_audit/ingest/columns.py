@@ -24,6 +24,10 @@ _ROLES = {
     "lat": ("latitude", {"lat", "latitude"}, {"y", "centerlat"}),
     "lng": ("longitude", {"lng", "lon", "long", "longitude"}, {"x", "centerlng"}),
     "location_id": ("place id", {"locationid", "placeid"}, {"id", "place", "stopid", "towerid", "cellid", "venue"}),
+    "south": ("south edge", {"south", "minlat", "latmin"}, set()),
+    "west": ("west edge", {"west", "minlng", "minlon", "lngmin", "lonmin"}, set()),
+    "north": ("north edge", {"north", "maxlat", "latmax"}, set()),
+    "east": ("east edge", {"east", "maxlng", "maxlon", "lngmax", "lonmax"}, set()),
 }
 _UNITS = {"utc", "local", "deg", "degrees", "wgs84", "gps", "ms", "s"}
 
@@ -51,12 +55,21 @@ class Wanted:
     where: str = ""  # where a name can be given
     optional: tuple[str, ...] = ()  # more roles, wanted together if any of them seems to be there
     attributes: tuple[str, ...] = ()  # more columns, wanted by name
+    if_named: tuple[str, ...] = ()  # likewise, but only if they are there
+    or_position: tuple[str, ...] = ()  # roles that take the place of `lat` and `lng` in a table that lacks those
 
     def find(self, names: Sequence[str]) -> dict[str, str]:
         """The one column for each role."""
-        roles, found, problems = dict(self.given), {}, []
+        roles, problems = dict(self.given), []
         if any(plausible_columns(names, role) for role in self.optional):
             roles = dict.fromkeys(self.optional) | roles
+        if not plausible_columns(names, "lat", roles.get("lat")) and any(
+            plausible_columns(names, role) for role in self.or_position
+        ):
+            roles = {role: roles[role] for role in roles if role not in ("lat", "lng")} | dict.fromkeys(
+                self.or_position
+            )
+        found = {name: match for name in self.if_named for match in plausible_columns(names, name, name)}
         for role, given in roles.items():
             matches, label, key = plausible_columns(names, role, given), _ROLES[role][0], f"{role}_col{self.where}"
             if len(matches) == 1:

@@ -5,12 +5,14 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import FileLock
 
 from release_audit.errors import InputError
 from release_audit.home import Home, write_whole
+from release_audit.policy import Policy, load_policy
 
 MOST_BYTES = 8 << 30
 KEY = re.compile(r"[a-z0-9][a-z0-9_-]*-[0-9a-f]{12}")
@@ -48,6 +50,13 @@ def _steps(path: Path, folder: Path) -> Iterator[Path]:
     return map(Path, path.relative_to(folder).parts)
 
 
+def admit(home: Home, extract: Path, policy_file: Path | None) -> tuple[str, Policy]:
+    """Register an extract that a command names. Returns its key, and the policy to audit it under."""
+    parts_of(extract)  # A mistyped path or policy should not leave a new home behind.
+    policy = load_policy(policy_file or home.create().policy)
+    return register(home.create(), extract), policy
+
+
 def register(home: Home, extract: Path) -> str:
     """Remember where an extract is, and return its key. The same content keeps its key under any name."""
     digests = []
@@ -61,8 +70,15 @@ def register(home: Home, extract: Path) -> str:
     with FileLock(home.private / "home.lock"):
         folder = next(home.private.glob(f"*-{content}"), home.private / f"{_safe_name(extract)}-{content}")
         folder.mkdir(exist_ok=True)
+        if not (folder / "arrived").exists():
+            write_whole(folder / "arrived", datetime.now(UTC).isoformat().encode())
         write_whole(folder / "source", os.fsencode(extract.absolute()))
     return folder.name
+
+
+def arrival_of(home: Home, key: str) -> datetime:
+    """When the home first saw an extract."""
+    return datetime.fromisoformat((home.private / key / "arrived").read_text())
 
 
 def read_parts(home: Home, key: str) -> Iterator[bytes]:

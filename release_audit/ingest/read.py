@@ -5,6 +5,7 @@ import io
 import re
 import zlib
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import fastexcel
 import polars as pl
@@ -15,6 +16,7 @@ from release_audit.errors import InputError
 from release_audit.ingest.columns import Wanted
 from release_audit.ingest.delimited import read_delimited
 from release_audit.ingest.extracts import MOST_BYTES
+from release_audit.places import EDGES
 from release_audit.policy import Policy
 
 MOST_ROWS = 200_000_000
@@ -23,20 +25,24 @@ MOST_EXPANSION = 200
 _DAMAGE = (pl.exceptions.PolarsError, pa.ArrowException, fastexcel.FastExcelError, EOFError, OSError, zlib.error)
 
 
-def read_extract(parts: Iterable[bytes], policy: Policy) -> pl.DataFrame:
+def wanted_columns(policy: Policy, own_places: bool, where: str = "") -> Wanted:
+    roles = ["uid", "datetime", *(["location_id"] if own_places else ["lat", "lng"])]
+    given = {role: getattr(policy.input, f"{role}_col") for role in roles}
+    return Wanted(given, where, attributes=tuple(policy.attributes))
+
+
+def read_extract(parts: Iterable[bytes], policy: Policy, or_rectangles: bool = False) -> pl.DataFrame:
     """An extract's rows as they stand: a column for each role, `part`, `row` and `ragged`."""
-    roles = ["uid", "datetime", *(["location_id"] if policy.release.locations else ["lat", "lng"])]
-    wanted = Wanted(
-        {role: getattr(policy.input, f"{role}_col") for role in roles},
-        " under [input] in the policy",
-        attributes=tuple(policy.attributes),
-    )
+    wanted = wanted_columns(policy, bool(policy.release.locations), " under [input] in the policy")
+    wanted = replace(wanted, or_position=EDGES if or_rectangles else ())
     tables = [
         read_table(content, wanted, policy.input.columns).with_columns(part=pl.lit(part, pl.UInt32))
         for part, content in enumerate(parts, start=1)
     ]
     if any(table.schema != tables[0].schema for table in tables):
-        tables = [table.with_columns(pl.col(*roles, *policy.attributes).cast(pl.String)) for table in tables]
+        tables = [table.with_columns(pl.exclude("part", "row", "ragged").cast(pl.String)) for table in tables]
+    if any(table.columns != tables[0].columns for table in tables):
+        raise InputError("Some parts of the extract have positions, and others have rectangles.")
     rows = pl.concat(tables)
     if rows.is_empty():
         raise InputError("The extract has a header but no rows.")

@@ -1,5 +1,6 @@
 """Validates an extract's rows: bad ones are quarantined with a reason, repeats are dropped."""
 
+from collections.abc import Mapping
 from datetime import datetime, time, timedelta
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from release_audit.ingest.attributes import read_attribute
 from release_audit.ingest.times import parse_times
 from release_audit.ingest.values import as_degrees, as_text
 from release_audit.numbering import number_column
-from release_audit.places import Locations, in_range
+from release_audit.places import EDGES, Locations, centres, in_range, is_rectangle, within
 from release_audit.policy import Policy, Release
 
 _LAT, _LNG = pl.col("lat"), pl.col("lng")
@@ -40,9 +41,12 @@ class Validated(NamedTuple):
     counts: dict[str, int]
 
 
-def validate_rows(raw: pl.DataFrame, policy: Policy, locations: Locations | None) -> Validated:
+def validate_rows(
+    raw: pl.DataFrame, policy: Policy, locations: Locations | None, more_faults: Mapping[str, pl.Expr] | None = None
+) -> Validated:
     rows = _parse(raw, policy, locations)
-    faults = _FAULTS | (_POSITION_FAULTS if locations is None else _CATALOGUE_FAULTS)
+    faults = _FAULTS | ({"no rectangle": ~is_rectangle()} if "south" in raw else {})
+    faults |= (_POSITION_FAULTS if locations is None else _CATALOGUE_FAULTS) | dict(more_faults or {})
     bad = rows.lazy().select(pl.any_horizontal(faults.values())).collect().to_series()
     reason = pl.coalesce(pl.when(fault).then(pl.lit(name)) for name, fault in faults.items())
     rejected = rows.filter(bad).with_columns(reason=reason)
@@ -86,6 +90,8 @@ def _parse(raw: pl.DataFrame, policy: Policy, locations: Locations | None) -> pl
         uid=raw["uid"] if raw["uid"].dtype.is_integer() else as_text(raw["uid"]),
         datetime=parse_times(raw["datetime"], policy.input.timezone, policy.input.datetime_format),
     )
+    if "south" in raw:
+        return rows.with_columns(as_degrees(raw[edge]) for edge in EDGES).with_columns(centres())
     if locations is None:
         return rows.with_columns(as_degrees(raw["lat"]), as_degrees(raw["lng"]))
     location = locations.look_up(as_text(raw["location_id"]))
@@ -106,9 +112,7 @@ def _without_repeats(rows: pl.DataFrame) -> pl.DataFrame:
 def _in_domain(release: Release) -> pl.Expr:
     inside = pl.lit(True)
     if release.bounds:
-        south, west, north, east = release.bounds
-        across = _LNG.is_between(west, east) if west <= east else (west <= _LNG) | (east >= _LNG)
-        inside &= _LAT.is_between(south, north) & across
+        inside &= within(release.bounds)
     if release.start and release.days:
         start = datetime.combine(release.start, time())
         local = pl.col("datetime").dt.replace_time_zone(None)
@@ -120,6 +124,7 @@ def _check_schema(visits: pl.DataFrame, policy: Policy, locations: Locations | N
     """The contract that every later step relies on: these columns alone, typed, complete and in range."""
     columns = {"person": pa.Column(pl.UInt32), "datetime": pa.Column(pl.Datetime("us", policy.input.timezone))}
     columns |= {name: pa.Column(visits[name].dtype) for name in policy.attributes}
+    columns |= {edge: pa.Column(pl.Float64) for edge in EDGES if edge in visits}
     if locations is None:
         columns["lat"] = pa.Column(pl.Float64, pa.Check.in_range(-90, 90))
         columns["lng"] = pa.Column(pl.Float64, pa.Check.in_range(-180, 180))

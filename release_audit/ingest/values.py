@@ -2,6 +2,10 @@
 
 import polars as pl
 
+from release_audit.errors import InputError
+
+FORMULA = r"^([=+@]|-.*[^\d.])"  # text that a spreadsheet would run
+
 
 def as_text(values: pl.Series) -> pl.Series:
     """Ids as text, so that 007 is not 7. Space around an id is not part of it."""
@@ -12,6 +16,13 @@ def as_text(values: pl.Series) -> pl.Series:
     # One person under two spellings would count twice in a crowd.
     text = values.cast(pl.String).str.replace_many(["\N{NO-BREAK SPACE}", "\0"], [" ", ""]).str.strip_chars()
     return text.set(text == "", None)
+
+
+def publishable_ids(values: pl.Series) -> pl.Series:
+    ids = as_text(values)
+    if formulas := ids.str.contains(FORMULA).sum():
+        raise InputError(f"{formulas:,} ids start with =, +, - or @. Rename those places.")
+    return ids
 
 
 def as_degrees(values: pl.Series) -> pl.Series:

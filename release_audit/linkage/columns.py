@@ -9,10 +9,10 @@ from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import cdist as text_distances
 
 from release_audit.attacks.engine.arrays import offsets
-from release_audit.attacks.engine.compiled import Ids, Keys
+from release_audit.attacks.engine.compiled import Floats, Ids, Keys
 from release_audit.attacks.engine.profiles import Profiles
 from release_audit.errors import InputError
-from release_audit.linkage.components import Component, Computed, Difference, Floats, Shares
+from release_audit.linkage.components import Component, Computed, Difference, Shares
 from release_audit.linkage.regions import RawValues, is_region
 from release_audit.numbering import number_column
 

@@ -7,14 +7,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from release_audit.attacks.engine.arrays import group
-from release_audit.attacks.engine.compiled import Ids, Keys, kernel
+from release_audit.attacks.engine.compiled import Floats, Ids, Keys, kernel
 from release_audit.attacks.engine.profiles import Profiles
 from release_audit.errors import InputError
-
-Floats = NDArray[np.float64]
 
 MOST_PAIRS = 400_000_000  # for components that must look at every pair more than once
 MOST_HELD_PAIRS = 25_000_000  # for results that hold every pair at once

@@ -7,9 +7,9 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from release_audit.attacks.engine.compiled import Keys, kernel, signed, step
+from release_audit.attacks.engine.compiled import Floats, Keys, kernel, signed, step
 from release_audit.attacks.engine.shards import core_count
-from release_audit.linkage.components import Component, Floats, chunks
+from release_audit.linkage.components import Component, chunks
 
 TOLERANCE = 2.0**-26
 

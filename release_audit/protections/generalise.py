@@ -1,8 +1,8 @@
 """Coarsens visits to places, time buckets and pseudonyms."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import h3
 import numpy as np
 import polars as pl
 
@@ -10,8 +10,8 @@ from release_audit.attacks.engine.arrays import gather, pair, ranges, rank
 from release_audit.attacks.engine.compiled import Ids, Mask
 from release_audit.attacks.visits import Visits, index_visits
 from release_audit.numbering import number_rows
-from release_audit.places import Locations, describe_cells, index_cells
-from release_audit.policy import Release
+from release_audit.places import POSITION, Locations, contains, index_places
+from release_audit.policy import Policy, Release
 from release_audit.precision import start_of_bucket
 
 _ROTATION = {"per_day": "day", "per_week": "week"}
@@ -51,8 +51,17 @@ class Generalised:
             }
         )
 
-    def visits_to(self, places: Sequence[str]) -> Mask:
-        there: Mask = self.places["place"].is_in(places).to_numpy()[self.visits.places.item]
+    def sensitive_visits(self, policy: Policy) -> Mask:
+        """The visits to the cells, places or rectangles that hold the policy's sensitive places."""
+        place = self.places["place"]
+        if place.dtype == pl.Struct:
+            holds = [contains(pl.lit(lat), pl.lit(lng)) for lat, lng in policy.sensitive_positions]
+            sensitive = place.struct.unnest().with_columns(there=pl.any_horizontal(False, *holds))["there"]
+        else:
+            ids = [at for at in policy.inference.places if isinstance(at, str)]
+            cells = [h3.latlng_to_cell(*at, policy.release.h3_resolution) for at in policy.sensitive_positions]
+            sensitive = place.is_in(ids + cells)
+        there: Mask = sensitive.to_numpy()[self.visits.places.item]
         return there
 
     def keep(self, kept: Mask) -> "Generalised":
@@ -67,11 +76,8 @@ def assign_places(
     validated: pl.DataFrame, h3_resolution: int, locations: Locations | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Visits as `person`, `datetime`, any attributes and `place` number, and the table of those places."""
-    rest = validated.drop("lat", "lng", "location", strict=False)
-    if locations is not None:
-        return rest.with_columns(place=validated["location"]), locations.table
-    place, cells = index_cells(validated, h3_resolution)
-    return rest.with_columns(place=pl.Series(place)), describe_cells(cells)
+    place, places = index_places(validated, h3_resolution, locations)
+    return validated.drop(POSITION, strict=False).with_columns(place), places
 
 
 def periods_of(times: pl.Series, pseudonyms: str) -> Ids:
@@ -82,14 +88,14 @@ def periods_of(times: pl.Series, pseudonyms: str) -> Ids:
 
 
 def generalise(
-    placed: pl.DataFrame, places: pl.DataFrame, release: Release, sensitive: str | None = None
+    placed: pl.DataFrame, places: pl.DataFrame, release: Release | None, sensitive: str | None = None
 ) -> Generalised:
-    """Cut times to buckets, split people into pseudonyms, and collapse repeats."""
-    buckets = start_of_bucket(placed["datetime"], release.time_precision)
+    """Cut times to buckets, split people into pseudonyms, and collapse repeats. With no `release`, only the last."""
+    buckets = start_of_bucket(placed["datetime"], release.time_precision) if release else placed["datetime"]
     time = rank(buckets.to_physical().to_numpy())
     times = buckets.gather(time.rows)
     # Periods come from the buckets, so that pseudonyms reveal no finer time than is published.
-    period = gather(periods_of(times, release.pseudonyms), time.codes)
+    period = gather(periods_of(times, release.pseudonyms if release else "per_release"), time.codes)
     profile, keys, profile_rows = rank(pair(placed["person"].to_numpy(), period))
     person, people, first_profiles = rank(keys >> 32)
     place = placed["place"].to_numpy(writable=True)

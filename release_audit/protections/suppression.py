@@ -28,7 +28,7 @@ def protect(generalised: Generalised, policy: Policy, runner: Runner) -> tuple[G
     """The candidate under a policy, and its size beside that before suppression."""
     counts = {"generalised_rows": len(generalised), "generalised_people": len(generalised.people), "suppressed_rows": 0}
     if policy.release.suppress:
-        kept = ~generalised.visits_to(policy.sensitive_places())
+        kept = ~generalised.sensitive_visits(policy)
         if kept.any():
             kept[kept] = suppress(generalised.visits.keep(kept)[0], policy.gate, runner)
         counts["suppressed_rows"] = len(kept) - int(np.count_nonzero(kept))

@@ -1,6 +1,5 @@
 """What a form costs, in a steward's terms. Everything is measured against the validated extract."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +8,8 @@ from pydantic import BaseModel
 
 from release_audit.attacks.engine.compiled import Ids
 from release_audit.places import Locations, describe_cells, distance_m, index_cells, look_up
-from release_audit.policy import Release
 from release_audit.precision import start_of_bucket
-from release_audit.protections.generalise import Generalised, assign_places
+from release_audit.protections.generalise import Generalised
 
 SAMPLE_PEOPLE = 25_000
 _MOST_AREAS = 400
@@ -34,22 +32,20 @@ class Utility(BaseModel):
     hours_lost: list[int]  # hours of the day, likewise
 
 
-def sample_people(validated: pl.DataFrame, most: int = SAMPLE_PEOPLE) -> pl.DataFrame:
-    """The visits of at most so many randomly chosen people, by person and time."""
-    people = validated.select(pl.max("person")).item() + 1
+def sample_rows(validated: pl.DataFrame, most: int = SAMPLE_PEOPLE) -> pl.Series:
+    """The rows of at most so many randomly chosen people, by person and time."""
+    people, rows = validated.select(pl.max("person")).item() + 1, validated.with_row_index("row")
     if people > most:
-        validated = validated.filter(
-            pl.Series(np.random.default_rng(0).permutation(people) < most).gather(validated["person"])
-        )
-    return validated.sort("person", "datetime", pl.exclude("person", "datetime"))
+        rows = rows.filter(pl.Series(np.random.default_rng(0).permutation(people) < most).gather(validated["person"]))
+    return rows.sort("person", "datetime", pl.exclude("person", "datetime", "row"))["row"]
 
 
-@dataclass(frozen=True)
 class Yardstick:
-    """Validated visits, as `sample_people` gives them, to measure forms against."""
+    """A sample of the validated visits, to measure forms against."""
 
-    visits: pl.DataFrame
-    locations: Locations | None
+    def __init__(self, validated: pl.DataFrame, locations: Locations | None) -> None:
+        self.rows, self.locations = sample_rows(validated), locations
+        self.visits = validated[self.rows]
 
     @cached_property
     def _positions(self) -> pl.DataFrame:
@@ -75,30 +71,40 @@ class Yardstick:
         codes, cells = index_cells(self._positions, self.area_resolution or 0)
         return codes, describe_cells(cells)
 
-    def compare(self, candidate: Generalised, release: Release) -> pl.DataFrame:
+    def compare(
+        self,
+        candidate: Generalised,
+        place: pl.Series,
+        places: pl.DataFrame,
+        time_precision: str,
+        h3_resolution: int | None,
+    ) -> pl.DataFrame:
         """Each visit beside what the candidate shows of it; `pseudonym` is null for one that was removed.
 
+        `place` is each validated visit's row in `places`, which are about as large as cells at `h3_resolution`.
         `shown_zone` is the finest unit that both a place and an area lie in, and `zone` that of the visit's area.
         """
-        placed, places = assign_places(self.visits, release.h3_resolution, self.locations)
-        placed = placed.select("person", "datetime", "place")
+        placed = self.visits.select("person", "datetime", place=place.gather(self.rows))
+        # Only the sample's own places are looked at, since there may be millions.
+        used = placed["place"].drop_nulls().unique().sort()
+        placed, places = placed.with_columns(place=look_up(placed["place"], used), own_place="place"), places[used]
         area, areas = self.areas
         zones = [table["place"] for table in (areas, places)]
         if self.area_resolution is not None:
-            resolution = self.area_resolution if self.locations else min(self.area_resolution, release.h3_resolution)
+            resolution = min(self.area_resolution, 15 if h3_resolution is None else h3_resolution)
             zones = [
                 cells.gather(codes) for codes, cells in (index_cells(table, resolution) for table in (areas, places))
             ]
         visits = placed.with_columns(
             *self._positions.select("lat", "lng"),
-            *places.select(shown_lat="lat", shown_lng="lng")[placed["place"]],
+            *(places[name].gather(placed["place"]).alias(f"shown_{name}") for name in ("lat", "lng")),
             area=area,
             zone=zones[0].gather(area),
             shown_zone=zones[1].gather(placed["place"]),
-            bucket=start_of_bucket(placed["datetime"], release.time_precision),
+            bucket=start_of_bucket(placed["datetime"], time_precision),
         )
         kept = candidate.rows(people=self.visits["person"].unique()).rename({"datetime": "bucket"})
-        kept = kept.with_columns(place=look_up(candidate.places["place"], places["place"]).gather(kept["place"]))
+        kept = kept.with_columns(place=look_up(candidate.places["place"].gather(kept["place"]), places["place"]))
         return visits.join(kept, ["person", "bucket", "place"], "left", maintain_order="left")
 
 

@@ -36,7 +36,12 @@ def test_linkage_catches_what_the_eight_miss(scene):
 def test_twenty_identical_people_pass_exactly(scene):
     assert scene.extract(visits((20, "AB"), (20, "CD"), (20, "E"))).run() == "published"
     assert scene.verdict["attackers"]["linkage_risk"]["value"] == pytest.approx(0.05)
-    assert set(scene.verdict["not_applicable"]) == {"relinking_risk", "inference_risk"}
+    assert set(scene.verdict["not_applicable"]) == {
+        "relinking_risk",
+        "inference_risk",
+        "intersection_risk",
+        "membership_risk",
+    }
 
 
 def test_an_attack_that_finds_nobody_is_no_pass(scene, monkeypatch):

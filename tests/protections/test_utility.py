@@ -7,16 +7,21 @@ import pytest
 
 from release_audit.policy import Release
 from release_audit.protections.generalise import assign_places, generalise
-from release_audit.protections.utility import Yardstick, measure, sample_people
+from release_audit.protections.utility import Yardstick, measure
 from tests.scenes import MONDAY, PLACES, visits
 
 
 def utility(table, kept=None, **form):
     validated = table.select(pl.col("uid").rank("dense").alias("person"), "datetime", "lat", "lng")
     release = Release(**form)
-    candidate = generalise(*assign_places(validated, release.h3_resolution, None), release)
+    placed, places = assign_places(validated, release.h3_resolution, None)
+    candidate = generalise(placed, places, release)
     candidate = candidate.keep(np.array(kept, bool)) if kept else candidate
-    return measure(Yardstick(sample_people(validated), None).compare(candidate, release))
+    return measure(
+        Yardstick(validated, None).compare(
+            candidate, placed["place"], places, release.time_precision, release.h3_resolution
+        )
+    )
 
 
 def test_an_untouched_release_costs_nothing():

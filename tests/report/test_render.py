@@ -6,33 +6,29 @@ from release_audit.cli.suggest import suggest_and_show
 from tests.scenes import CROWDED, RISKY
 
 
-def report(scene):
-    return (scene.folder / "report.html").read_text()
-
-
 def test_a_blocked_release_has_a_report_that_suggestions_join(scene, tmp_path):
     scene.extract(RISKY).run()
-    assert "<h1>Blocked</h1>" in report(scene)
-    assert "narrows 1 of 46 people" in report(scene)
-    assert "first extract" in report(scene)
-    assert 'id="forms"' not in report(scene)
+    assert "<h1>Blocked</h1>" in scene.report
+    assert "narrows 1 of 46 people" in scene.report
+    assert "first extract" in scene.report
+    assert 'id="forms"' not in scene.report
     suggest_and_show(scene.home, tmp_path / "week.csv", None)
-    assert "suppress = true" in report(scene)
+    assert "suppress = true" in scene.report
 
 
 def test_a_published_release_is_compared_with_the_last_extract(scene):
     scene.extract(RISKY, "first.csv").run()
     scene.extract(CROWDED, "second.csv").run()
-    assert "<h1>Passed</h1>" in report(scene)
-    assert "was blocked under the same policy. People went from 46 to 45" in report(scene)
-    assert scene.verdict["candidate_sha256"] in report(scene)
+    assert "<h1>Passed</h1>" in scene.report
+    assert "was blocked under the same policy. People went from 46 to 45" in scene.report
+    assert scene.verdict["candidate_sha256"] in scene.report
 
 
 def test_it_loads_nothing_and_maps_no_small_group(scene):
     scene.extract(RISKY).run()
-    assert not re.findall(r"<script|<link|<img|src=|href=\"(?!#)|url\((?!#)", report(scene))
+    assert not re.findall(r"<script|<link|<img|src=|href=\"(?!#)|url\((?!#)", scene.report)
     # Five areas have visits, but only one person went to the fifth.
-    assert len(re.findall(r"stroke: #999999", report(scene))) == 2 * 4
+    assert len(re.findall(r"stroke: #999999", scene.report)) == 2 * 4
 
 
 def test_places_without_positions_have_no_map(scene):
@@ -41,5 +37,5 @@ def test_places_without_positions_have_no_map(scene):
         "uid", "datetime", place=pl.when(pl.col("lat") < 48.15).then(pl.lit("<q>1")).otherwise(pl.lit("2"))
     )
     assert scene.policy("[release]\nlocations = 'stops.csv'").extract(table).run() == "published"
-    assert "There is no map" in report(scene)
-    assert "<q>1" not in report(scene)
+    assert "There is no map" in scene.report
+    assert "<q>1" not in scene.report

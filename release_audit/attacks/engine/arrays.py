@@ -60,7 +60,7 @@ class Numbered(NamedTuple):
     rows: Ids  # where each code first stands
 
 
-def number(keys: Keys) -> Numbered:
+def number(keys: Keys | Ids) -> Numbered:
     """Number at least one key, in order of first appearance."""
     arrays = np.empty(len(keys), np.uint32), np.empty(len(keys), np.int64), np.empty(len(keys), np.uint32)
     count = _number_ascending(read_only(keys), *arrays) or _number(read_only(keys), *arrays)
@@ -85,7 +85,7 @@ def gather(values: Ids, index: Ids) -> Ids:
     return gathered
 
 
-def read_only(keys: Keys) -> Keys:
+def read_only(keys: Keys | Ids) -> Keys:
     """Numba compiles a kernel anew for read-only arrays, as Polars lends them; so all get that type."""
     view = np.ascontiguousarray(keys, np.int64).view()
     view.flags.writeable = False

@@ -21,6 +21,7 @@ Ids = NDArray[np.uint32]
 Keys = NDArray[np.int64]
 Words = NDArray[np.uint64]
 Mask = NDArray[np.bool_]
+Floats = NDArray[np.float64]
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -1,5 +1,13 @@
 """The attackers that a release must withstand. Each entry becomes an asset and a line of the verdict."""
 
-from release_audit.gate.attackers import inference, linkage, relinking, singling_out, unicity
+from release_audit.gate.attackers import inference, intersection, linkage, membership, relinking, singling_out, unicity
 
-ATTACKERS = (*singling_out.ATTACKERS, linkage.ATTACKER, relinking.ATTACKER, inference.ATTACKER, unicity.ATTACKER)
+ATTACKERS = (
+    *singling_out.ATTACKERS,
+    linkage.ATTACKER,
+    relinking.ATTACKER,
+    inference.ATTACKER,
+    intersection.ATTACKER,
+    membership.ATTACKER,
+    unicity.ATTACKER,
+)

@@ -24,7 +24,7 @@ def attack(trial: Trial) -> Result | str:
         values = candidate.sensitive.gather(profiles.person)
         results += _checks(candidate, values, policy, f"their {candidate.sensitive.name}", only_true=False)
     if policy.inference.places:
-        there = candidate.visits_to(policy.sensitive_places())
+        there = candidate.sensitive_visits(policy)
         visited = np.logical_or.reduceat(there, profiles.start[:-1])
         # Knowing only someone's attributes, or that they are in the release, is already an attack.
         known = candidate.places[profiles.item[profiles.start[:-1]]].with_columns(place=pl.lit(0)).drop("lat", "lng")

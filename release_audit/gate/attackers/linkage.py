@@ -12,7 +12,7 @@ from release_audit.wording import share
 
 def attack(trial: Trial) -> Result:
     release = trial.policy.release
-    sides = [trial.candidate, trial.unsuppressed()] if release.suppress else [trial.candidate]
+    sides = [trial.candidate, trial.work.generalised()] if release.suppress else [trial.candidate]
     traces = as_traces(sides, release.pseudonyms)
     linked = link(traces[0], traces[-1], CONFIGURATIONS, trial.runner.progress)
     return judge_linking(linked, trial.policy.gate.linkage_limit, "holds everyone's real profile")

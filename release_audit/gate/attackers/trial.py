@@ -2,31 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
-
-import polars as pl
+from typing import Literal
 
 from release_audit.attacks.engine.shards import Runner
+from release_audit.forms import form_named
+from release_audit.forms.form import Form, Shows
+from release_audit.gate.ledger import Published
 from release_audit.gate.results import Result
 from release_audit.policy import Policy
 from release_audit.protections.generalise import Generalised
-
-
-class Earlier(NamedTuple):
-    """The release before this one. Its people are numbered as in this extract, or beyond if they are not in it."""
-
-    extract: str
-    table: pl.DataFrame  # as published, and a `person` for each row
-    h3_resolution: int | None
+from release_audit.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Trial:
-    candidate: Generalised
-    policy: Policy
+    work: Workspace
     runner: Runner
-    unsuppressed: Callable[[], Generalised]  # the whole extract, at the candidate's precision
-    earlier: Callable[[], Earlier | None]
+    history: Callable[[], list[Published]]  # the earlier releases, oldest first
+
+    @property
+    def policy(self) -> Policy:
+        return self.work.policy
+
+    @property
+    def candidate(self) -> Generalised:
+        return self.work.candidate()
+
+    def earlier(self, showing: Shows) -> list[Published]:
+        return [other for other in self.history() if showing in form_named(other.release.form).shows]
 
 
 @dataclass(frozen=True)
@@ -37,3 +40,8 @@ class Attacker:
     threat: Literal["Singling out", "Linkability", "Inference"]
     description: str
     attack: Callable[[Trial], Result | str]
+    needs: tuple[Shows, ...] = (Shows.TRACES,)  # any of these
+
+    def excuse(self, form: Form) -> str | None:
+        """Why a form gives this attacker nothing to attack, if it does not."""
+        return None if set(self.needs) & set(form.shows) else f"This form has no {self.needs[0]}."

@@ -1,7 +1,8 @@
-"""Measures what the report shows beyond the verdict. Nothing here can change a verdict."""
+"""Measures what the report shows of traces, beyond the verdict. Nothing here can change a verdict."""
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,9 +12,13 @@ from release_audit.attacks.models import MODELS, Model
 from release_audit.attacks.visits import Visits
 from release_audit.errors import UnfinishedError
 from release_audit.gate.verdict import Verdict
+from release_audit.places import POSITION
 from release_audit.policy import Gate, Release
 from release_audit.protections.generalise import assign_places, generalise
-from release_audit.protections.utility import Utility, Yardstick, measure, sample_people
+from release_audit.protections.utility import Utility, Yardstick, measure
+from release_audit.report import charts
+from release_audit.suggest.findings import Suggestions
+from release_audit.wording import share
 from release_audit.workspace import Workspace
 
 MOST_TARGETS = 2_000
@@ -42,14 +47,38 @@ class Study:
     area_resolution: int | None
 
 
-def study(work: Workspace, verdict: Verdict, runner: Runner) -> Study:
-    policy, (candidate, _) = work.policy, work.candidate()
-    yardstick = Yardstick(sample_people(work.validated()), work.locations)
-    compared = yardstick.compare(candidate, policy.release)
+def context(work: Workspace, verdict: Verdict, suggested: Suggestions | None, runner: Runner) -> dict[str, Any]:
+    found = _study(work, verdict, runner)
+    points = {stage: (1.0, max(each.mean_risk for each in by.values())) for stage, by in found.before.items() if by}
+    if verdict.mean_risk is not None:
+        points["This candidate"] = found.utility.visits_kept, verdict.mean_risk
+    forms = suggested.suggestions if suggested else []
+    others = [(form.utility.visits_kept, form.mean_risk or 0) for form in forms if form.utility]
+    curve = {length: (each.people_at_risk, each.mean_risk) for length, each in found.curve.items()}
+    drawn = {
+        "curve": charts.knowledge_curve(curve, work.policy.gate.knowledge_length),
+        "risk_and_utility": charts.risk_and_utility(points, others),
+    }
+    if found.areas is not None and len(found.areas):
+        drawn |= {column: charts.hexagon_map(found.areas, column) for column in ("risk", "removed")}
+    return {
+        "study": found,
+        "charts": drawn,
+        "kept": f"{share(found.utility.visits_kept)} of visits, {share(found.utility.people_kept)} of people",
+        "after": {name: _exposure_in(verdict, name) for name in verdict.attackers},
+        "most_targets": MOST_TARGETS,
+        "fewest_on_map": fewest_on_map(work.policy.gate),
+    }
 
-    raw, coarsened = (
-        generalise(*assign_places(yardstick.visits, form.h3_resolution, work.locations), form, policy.sensitive_column)
-        for form in (RAW, policy.release)
+
+def _study(work: Workspace, verdict: Verdict, runner: Runner) -> Study:
+    policy, candidate, yardstick = work.policy, work.candidate(), Yardstick(work.validated(), work.locations)
+    compared = work.compared_with(yardstick)
+
+    raw = generalise(*assign_places(yardstick.visits, RAW.h3_resolution, work.locations), RAW, policy.sensitive_column)
+    placed = yardstick.visits.drop(POSITION, strict=False).with_columns(compared["own_place"].alias("place"))
+    coarsened = generalise(
+        placed.drop_nulls("place"), work.load("places", "places"), policy.release, policy.sensitive_column
     )
     stages = {"Extract": raw, "Coarsened": coarsened} if policy.release.suppress else {"Extract": raw}
     before = {
@@ -65,7 +94,7 @@ def study(work: Workspace, verdict: Verdict, runner: Runner) -> Study:
     for length in sorted({*range(1, min(k, 5)), k, k + 1}):
         gate = policy.gate.model_copy(update={"knowledge_length": length})
         if found := (
-            exposure_in(verdict, model.name) if length == k else _expose(model, candidate.visits, gate, runner)
+            _exposure_in(verdict, model.name) if length == k else _expose(model, candidate.visits, gate, runner)
         ):
             curve[length] = found
     areas = None
@@ -86,7 +115,7 @@ def study(work: Workspace, verdict: Verdict, runner: Runner) -> Study:
     )
 
 
-def exposure_in(verdict: Verdict, attacker: str) -> Exposure | None:
+def _exposure_in(verdict: Verdict, attacker: str) -> Exposure | None:
     figures = verdict.attackers[attacker].figures
     if "people_at_risk" not in figures:
         return None

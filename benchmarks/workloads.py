@@ -1,0 +1,47 @@
+"""The made-up cities of the benchmarks on aggregates and cloaking, in the shapes that those need."""
+
+from datetime import UTC, date, datetime
+
+import numpy as np
+import polars as pl
+
+from benchmarks.density_city import CELLS, HOURS, SIDE, DensityCity
+from release_audit.aggregates.density.domain import Domain
+from release_audit.aggregates.presence import Presence, at_places
+from release_audit.attacks.visits import Visits
+
+MONDAY = date(2026, 3, 2)
+
+_TIMES = pl.Series("datetime", [datetime(2026, 3, 2, tzinfo=UTC)] * HOURS) + pl.Series(
+    np.arange(HOURS) * np.timedelta64(3_600_000_000, "us")
+)
+
+
+def _placed(city: DensityCity, week: int, merge: int = 1) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """`merge` joins so many cells on a side into one place."""
+    (person, cell, hour), side = city.week(week), SIDE // merge
+    place = cell // SIDE // merge * side + cell % SIDE // merge
+    placed = pl.DataFrame(
+        {"person": person.astype(np.uint32), "datetime": _TIMES.gather(hour), "place": place.astype(np.uint32)}
+    )
+    north, east = np.divmod(np.arange(side**2), side)
+    return placed, pl.DataFrame({"place": np.arange(side**2).astype(str), "lat": north / 200, "lng": east / 200})
+
+
+def presence_in(city: DensityCity, week: int) -> Presence:
+    return Presence(at_places(*_placed(city, week), "hour"))
+
+
+def domain_and_visits(city: DensityCity, merge: int = 1) -> tuple[Domain, Visits]:
+    placed, places = _placed(city, 0, merge)
+    domain = Domain(places, _TIMES, lambda visits: visits["place"])
+    return domain, domain.visits(placed)
+
+
+def as_extract(city: DensityCity) -> tuple[pl.DataFrame, list[float]]:
+    """The city as raw rows, scattered within cells about as large as H3's at resolution 8, and its bounds."""
+    (person, cell, hour), rng = city.week(0), np.random.default_rng(0)
+    north, east = (index + rng.random(len(cell)) for index in np.divmod(cell, CELLS // SIDE))
+    times = _TIMES.gather(hour) + pl.Series(rng.integers(3_600, size=len(cell)) * np.timedelta64(1_000_000, "us"))
+    rows = pl.DataFrame({"uid": person, "datetime": times, "lat": 48.7 + north * 0.007, "lng": 2.15 + east * 0.011})
+    return rows, [48.7, 2.15, 48.7 + SIDE * 0.007, 2.15 + SIDE * 0.011]

@@ -1,0 +1,27 @@
+"""Counts, flows and private density, and membership inference on them. docs/aggregates.md describes them."""
+
+from release_audit.aggregates.api import (
+    accuracy,
+    check_mechanism,
+    count_flows,
+    count_people,
+    membership_inference,
+    private_density,
+)
+from release_audit.aggregates.closeness import Accuracy
+from release_audit.aggregates.defence import Defence
+from release_audit.aggregates.membership.audit import Membership
+from release_audit.aggregates.membership.game import confidence_improvement
+
+__all__ = [
+    "Accuracy",
+    "Defence",
+    "Membership",
+    "accuracy",
+    "check_mechanism",
+    "confidence_improvement",
+    "count_flows",
+    "count_people",
+    "membership_inference",
+    "private_density",
+]

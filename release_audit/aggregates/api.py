@@ -1,0 +1,116 @@
+"""Aggregates of a caller's frame. `settings` are keys of the policy's [input] and [release]."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from release_audit.aggregates.closeness import Accuracy, accuracy_of, side_by_side
+from release_audit.aggregates.defence import Defence
+from release_audit.aggregates.membership.audit import Audit, Membership
+from release_audit.aggregates.presence import Presence, at_places, in_flows
+from release_audit.errors import InputError
+from release_audit.frames import UserFrame
+from release_audit.ingest.calls import Call, read_call
+from release_audit.places import number_among
+from release_audit.policy import as_policy
+from release_audit.protections.generalise import assign_places
+
+if TYPE_CHECKING:
+    from release_audit.aggregates.density.selfcheck import SelfCheck
+
+
+def count_people(traj: Any, *, min_count: int = 20, sticky_key: bytes | None = None, **settings: Any) -> Any:
+    """Distinct people by place and time bucket: `place`, `datetime`, `lat`, `lng` and `people`.
+
+    Counts below `min_count` are left out. With a secret `sticky_key`, the rest get sticky noise.
+    """
+    return _protected(read_call(traj, settings | {"min_count": min_count}), False, sticky_key)
+
+
+def count_flows(traj: Any, *, min_count: int = 20, sticky_key: bytes | None = None, **settings: Any) -> Any:
+    """As `count_people`, for moves between places: `origin`, `destination`, `datetime` and `people`."""
+    return _protected(read_call(traj, settings | {"min_count": min_count}), True, sticky_key)
+
+
+def private_density(
+    traj: Any,
+    *,
+    start: date | str,
+    days: int,
+    epsilon: float,
+    bounds: Sequence[float] | None = None,
+    zones: Any = None,
+    **settings: Any,
+) -> Any:
+    """People in every cell of a public domain, with differential privacy for each person.
+
+    Each call spends `epsilon` anew. Only the pipeline keeps account, and reuses earlier noise.
+    """
+    from release_audit.aggregates.density.domain import public_domain
+    from release_audit.aggregates.density.mechanisms import measure
+
+    given = {"start": start, "days": days, "epsilon": epsilon, "bounds": bounds, "zones": zones and str(zones)}
+    call = read_call(traj, settings | given)
+    domain = public_domain(call.policy, call.locations)
+    visits = domain.visits(call.visits.with_columns(place=domain.locate(call.visits)))
+    return call.frame.alike(domain.table(measure(visits, domain, call.policy.release)))
+
+
+def check_mechanism(mechanism: str = "auto", epsilon: float = 0.3, delta: float = 1e-7) -> "SelfCheck":
+    """Attack a density mechanism with a planted person. It reads no data."""
+    from release_audit.aggregates.density.mechanisms import MECHANISMS
+    from release_audit.aggregates.density.selfcheck import check
+
+    as_policy({"release": {"mechanism": mechanism, "epsilon": epsilon, "delta": delta}}, "The arguments")
+    return check(MECHANISMS[mechanism], epsilon, delta)
+
+
+def accuracy(true: Any, released: Any) -> Accuracy:
+    """How close a released table of counts, flows or density is to the true one, such as that with `min_count=1`."""
+    frames = [UserFrame(true, "true"), UserFrame(released, "released")]
+    names = ["place"] if "place" in frames[0].names else ["origin", "destination"]
+    tables = [pl.DataFrame([frame.column(name) for name in (*names, "datetime", "people")]) for frame in frames]
+    return accuracy_of(side_by_side(*tables))
+
+
+def membership_inference(
+    traj: Any,
+    defence: Defence | None = None,
+    *,
+    flows: bool = False,
+    group_size: int | None = None,
+    past: Sequence[Any] = (),
+    seed: int = 0,
+    **settings: Any,
+) -> Membership:
+    """Attack the counts, or flows, of groups of people from `traj`; by default, groups as large as itself.
+
+    `defence` is by default none. `past` has frames of the same people in earlier periods.
+    """
+    call, earlier = read_call(traj, settings), []
+    ids = call.ids.cast(pl.String)
+    for frame in past:
+        other = read_call(frame, settings)
+        behind = _presence(other, flows).behind
+        number = number_among(other.ids.cast(pl.String), ids)
+        ids = pl.concat([ids, other.ids.cast(pl.String).filter(number >= len(ids)).sort()])
+        earlier.append(Presence(replace(behind, people=number.gather(behind.people))))
+    return Audit(_presence(call, flows), defence or Defence(), earlier, group_size, seed).run()
+
+
+def _presence(call: Call, flows: bool) -> Presence:
+    release = call.policy.release
+    placed, places = assign_places(call.visits, release.h3_resolution, call.locations)
+    return Presence((in_flows if flows else at_places)(placed, places, release.time_precision))
+
+
+def _protected(call: Call, flows: bool, sticky_key: bytes | None) -> Any:
+    sticky = sticky_key is not None or call.policy.release.sticky_noise
+    if sticky and (not isinstance(sticky_key, bytes) or len(sticky_key) < 16):
+        raise InputError("sticky_key must be at least 16 secret bytes, such as secrets.token_bytes(32).")
+    presence = _presence(call, flows)
+    published = Defence(call.policy.min_count, sticky).published(presence, sticky_key or b"", call.ids)
+    return call.frame.alike(presence.table(published))

@@ -1,0 +1,1 @@
+"""Density under differential privacy. docs/privacy.md gives the accounting."""

@@ -1,0 +1,161 @@
+"""The public domain of a density release: its places and time buckets, which never come from the data."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from functools import cached_property
+from itertools import pairwise
+from math import ceil, gcd, radians, sin
+from pathlib import Path
+
+import h3.api.numpy_int as h3
+import numpy as np
+import polars as pl
+
+from release_audit.attacks.engine.arrays import Numbered, rank
+from release_audit.attacks.engine.compiled import Floats, Mask
+from release_audit.attacks.visits import Visits, index_visits
+from release_audit.errors import InputError, PolicyError
+from release_audit.ingest.times import parse_times
+from release_audit.places import Locations, describe_cells, index_cells, look_up, within
+from release_audit.policy import Policy, Release
+from release_audit.precision import bucket_seconds, start_of_bucket
+
+MOST_CELLS = 5_000_000  # places times buckets
+MOST_PLACES = 250_000
+
+_EARTH_RADIUS_KM = 6_371
+
+
+@dataclass(frozen=True)
+class Domain:
+    """`places` (with `place`, `lat` and `lng`) are measured. They are published too, unless `zones` share them out."""
+
+    places: pl.DataFrame
+    times: pl.Series  # the start of each bucket
+    locate: Callable[[pl.DataFrame], pl.Series]  # each validated visit's row in `places`, or null
+    zones: tuple[pl.DataFrame, Callable[[Floats], Floats]] | None = None
+
+    @cached_property
+    def points(self) -> Floats:
+        """Distinct coordinates for the places, in which neighbours are near."""
+        lat, lng = (np.radians(self.places[name].fill_null(0).to_numpy()) for name in ("lat", "lng"))
+        apart = np.arange(len(lat)) * 1e-14
+        return np.column_stack([np.cos(lat) * np.cos(lng), np.cos(lat) * np.sin(lng), np.sin(lat), apart])
+
+    @cached_property
+    def time_of_day(self) -> Floats:
+        return np.asarray(self.times.dt.time().to_physical().to_numpy() / 86_400e9)
+
+    @cached_property
+    def weekend(self) -> Mask:
+        return (self.times.dt.weekday() > 5).to_numpy()
+
+    def visits(self, placed: pl.DataFrame) -> Visits:
+        """The distinct visits of rows with a `person`, a `datetime` within the period, and a `place` as located."""
+        inside = placed.select("person", "datetime", "place").drop_nulls("place")
+        if inside.is_empty():
+            raise InputError("No row lies in the release's zones or places. Latitude and longitude may be swapped.")
+        starts = self.times.to_physical()
+        bucket = (starts.search_sorted(inside["datetime"].to_physical(), "right") - 1).to_numpy(writable=True)
+        profile, people, _ = rank(inside["person"].to_numpy())
+        return index_visits(
+            profile,
+            np.arange(len(people), dtype=np.uint32),
+            inside["place"].to_numpy(writable=True),
+            len(self.places),
+            Numbered(bucket, starts.to_numpy(), bucket[:0]),
+        ).distinct()
+
+    def exact(self, visits: Visits) -> Floats:
+        """The true people by place and bucket."""
+        cell = visits.places.item * np.int64(len(self.times)) + visits.time
+        return (
+            np.bincount(cell, minlength=len(self.places) * len(self.times)).reshape(len(self.places), -1).astype(float)
+        )
+
+    def table(self, people: Floats) -> pl.DataFrame:
+        """A figure for each measured place and bucket, as the table to publish."""
+        places, share_out = self.zones or (self.places, np.asarray)
+        cells = places.join(self.times.to_frame("datetime"), how="cross", maintain_order="left_right")
+        return cells.select(
+            "place", "datetime", "lat", "lng", people=np.rint(share_out(people)).astype(np.int64).ravel()
+        )
+
+
+def public_domain(policy: Policy, locations: Locations | None) -> Domain:
+    release = policy.release
+    if not (release.bounds or release.zones or locations) or not release.start:
+        raise PolicyError(
+            "Density needs a public domain under [release]: start and days, and bounds, zones or locations. "
+            "A domain taken from the data would give away lone visitors."
+        )
+    first, end = period_of(policy)
+    _check_size(1, (end - first).total_seconds() / bucket_seconds(release.time_precision))
+    step = gcd(
+        bucket_seconds(release.time_precision), 900 if bucket_seconds(release.time_precision) < 86_400 else 3_600
+    )
+    moments = pl.datetime_range(first, end, timedelta(seconds=step), closed="left", eager=True)
+    times = start_of_bucket(moments.dt.convert_time_zone(policy.input.timezone), release.time_precision).unique().sort()
+    domain = _own_places(release, locations, times) if locations or release.zones else _cells(release, times)
+    _check_size(max(len(domain.places), len(domain.zones[0]) if domain.zones else 0), len(times))
+    return domain
+
+
+def period_of(policy: Policy) -> tuple[datetime, datetime]:
+    """The edges of the public period, in UTC."""
+    first = datetime.combine(policy.release.start or datetime.min, time())
+    edges = parse_times(pl.Series([first, first + timedelta(policy.release.days or 0)]), policy.input.timezone)
+    start, end = edges.dt.convert_time_zone("UTC")
+    return start, end
+
+
+def _check_size(places: float, buckets: float) -> None:
+    if places * buckets > MOST_CELLS or places > MOST_PLACES:
+        raise PolicyError(
+            f"The domain has about {places:,.0f} places and {buckets:,.0f} time buckets. The limit is {MOST_PLACES:,} "
+            f"places, and {MOST_CELLS:,} cells in all. Lower h3_resolution, or coarsen time_precision."
+        )
+
+
+def _cells(release: Release, times: pl.Series) -> Domain:
+    cells = pl.Series(covering_cells(release.bounds or [], release.h3_resolution, len(times)), dtype=pl.Int64)
+
+    def locate(visits: pl.DataFrame) -> pl.Series:
+        codes, found = index_cells(visits, release.h3_resolution)
+        return look_up(found, cells).gather(codes)
+
+    return Domain(describe_cells(cells), times, locate)
+
+
+def covering_cells(bounds: Sequence[float], h3_resolution: int, buckets: int) -> list[int]:
+    """Every H3 cell that meets the bounds, in ascending order."""
+    south, west, north, east = bounds
+    width = east - west if west <= east else east - west + 360
+    area = _EARTH_RADIUS_KM**2 * radians(width) * (sin(radians(north)) - sin(radians(south)))
+    _check_size(area / h3.average_hexagon_area(h3_resolution), buckets)
+    cells: set[int] = set()
+    # H3 takes a polygon wider than half the globe for its complement, so this goes strip by strip.
+    for left, right in pairwise((np.linspace(west, west + width, ceil(width / 90) + 1) + 180) % 360 - 180):
+        strip = h3.LatLngPoly([(south, left), (south, right), (north, right), (north, left)])
+        cells.update(h3.h3shape_to_cells_experimental(strip, h3_resolution, "overlap").tolist())
+    return sorted(
+        cells | {h3.latlng_to_cell(lat, lng, h3_resolution) for lat in (south, north) for lng in (west, east)}
+    )
+
+
+def _own_places(release: Release, locations: Locations | None, times: pl.Series) -> Domain:
+    from release_audit.aggregates.density.zones import read_zones
+
+    zones = read_zones(Path(release.zones), release.zone_id) if release.zones else None
+    if locations is None:
+        assert zones is not None
+        return Domain(zones.table, times, zones.locate)
+    if locations.table["lat"].has_nulls() and (zones or release.bounds):
+        raise PolicyError("With zones or bounds, each place in [release] locations needs a latitude and a longitude.")
+    measured = locations.table.with_row_index().filter(within(release.bounds) if release.bounds else True)
+    if measured.is_empty():
+        raise PolicyError("No place in [release] locations lies within the bounds.")
+    row = look_up(pl.int_range(len(locations), dtype=pl.UInt32, eager=True), measured["index"])
+    shared_out = (zones.table, zones.shares_of(locations.table)[:, measured["index"].to_numpy()].dot) if zones else None
+    return Domain(measured.drop("index"), times, lambda visits: row.gather(visits["location"]), shared_out)

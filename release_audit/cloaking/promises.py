@@ -1,0 +1,127 @@
+"""What people are promised: how likely any one cell of their rectangles may be, and where."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from release_audit.attacks.engine.arrays import pair
+from release_audit.attacks.engine.compiled import Floats, Keys, Mask, kernel
+from release_audit.cloaking.grid import Grid
+from release_audit.cloaking.partitions import cells_needed, most_visited
+from release_audit.errors import InputError
+from release_audit.ingest.columns import Wanted
+from release_audit.ingest.values import as_degrees, as_text
+from release_audit.places import contains, in_range, look_up
+from release_audit.policy import Release
+
+LEVEL = "max_location_probability"
+LEVELS_COLUMNS = Wanted({"uid": None}, optional=("lat", "lng"), if_named=(LEVEL,))
+PRIOR_COLUMNS = Wanted({"lat": None, "lng": None}, if_named=("weight",))
+
+
+def promises(
+    grid: Grid, release: Release, visits: pl.DataFrame, ids: pl.Series, own: pl.DataFrame | None
+) -> pl.DataFrame:
+    """`person` and `level`, with a `lat` and `lng` that are null where the promise holds everywhere.
+
+    `own` has the `LEVELS_COLUMNS`. A person's own level counts where it is the stricter.
+    """
+    levels, private = np.full(len(ids), release.max_location_probability), visits.select("person", "lat", "lng").clear()
+    if own is not None:
+        declared = _declared(own).with_columns(person=look_up(as_text(own["uid"]), as_text(ids))).drop_nulls("person")
+        if declared.is_empty():
+            raise InputError("None of the ids in the table of privacy levels is in the extract.")
+        np.minimum.at(levels, declared["person"].to_numpy(), declared["level"].to_numpy())
+        private = declared.select("person", "lat", "lng").drop_nulls().unique(maintain_order=True)
+    cells_needed(levels)
+    if release.partitioning != "iip":
+        return (
+            pl.DataFrame({"level": levels})
+            .with_row_index("person")
+            .join(private.clear(), "person", "left", maintain_order="left")
+        )
+    private = pl.concat([private, most_visited(grid, visits).join(private, "person", "anti")]).sort("person")
+    return private.select("person", pl.Series("level", levels).gather(private["person"]), "lat", "lng")
+
+
+def _declared(own: pl.DataFrame) -> pl.DataFrame:
+    if not {LEVEL, "lat"} & set(own.columns):
+        raise InputError(f"The table of privacy levels needs a column {LEVEL}, or lat and lng for private places.")
+    text = {name: as_text(own.get_column(name, default=own["uid"].clear(len(own)))) for name in (LEVEL, "lat", "lng")}
+    table = pl.DataFrame({name: as_degrees(column) for name, column in text.items()})
+    good_level = pl.col(LEVEL).is_between(0, 1, "right").fill_null(False) | text[LEVEL].is_null()
+    good_place = in_range(pl.col("lat"), pl.col("lng")) | (text["lat"].is_null() & text["lng"].is_null())
+    if bad := table.select((~(good_level & good_place & as_text(own["uid"]).is_not_null())).sum()).item():
+        raise InputError(
+            f"{bad:,} rows of the table of privacy levels lack an id, or have a {LEVEL} that is not above 0 and "
+            "at most 1, or a position that is not in degrees."
+        )
+    return table.select("lat", "lng", level=pl.col(LEVEL).fill_null(1.0))
+
+
+def promised(held: pl.DataFrame, made: pl.DataFrame) -> Floats:
+    """The level that each rectangle (a `person` and four edges) must meet, or 1, given the promises `made`."""
+    pairs = held.lazy().with_row_index().join(made.lazy(), "person")
+    owed = (
+        pairs.filter(pl.col("lat").is_null() | contains(pl.col("lat"), pl.col("lng")))
+        .select("index", "level")
+        .collect()
+    )
+    levels = np.ones(len(held))
+    levels[owed["index"].to_numpy()] = owed["level"].to_numpy()  # A person has one level.
+    return levels
+
+
+@dataclass(frozen=True)
+class Odds:
+    """How likely the likeliest cell of a rectangle is. Cells that a `prior` does not list are unreachable."""
+
+    grid: Grid
+    prior: pl.DataFrame | None = None
+
+    def of(self, edges: pl.DataFrame) -> Floats:
+        if self.prior is None:
+            return 1 / self.grid.size(edges)
+        boxes, owner = self.grid.cover(edges)
+        most, total = np.zeros(len(edges)), np.zeros(len(edges))
+        around = self.grid.bands.columns[self.grid.band_of(boxes.row)]
+        _weigh(*self._weights, *boxes, around, owner, most, total)
+        return np.divide(most, total, out=np.ones(len(edges)), where=total > 0)
+
+    @cached_property
+    def _weights(self) -> tuple[Keys, Floats]:
+        assert self.prior is not None
+        table = pl.DataFrame([as_degrees(self.prior[name]) for name in ("lat", "lng", "weight") if name in self.prior])
+        lat, lng, *weight = table.fill_null(np.nan).to_numpy().T
+        if weight and not (np.isfinite(weight[0]) & (weight[0] >= 0)).all():
+            raise InputError("Every weight of the prior must be a number, 0 or more.")
+        keys, which = np.unique(pair(*self.grid.cells(lat, lng)), return_inverse=True)
+        return keys, np.bincount(which, weight[0]).astype(float) if weight else np.ones(len(keys))
+
+
+def exceeds(probability: Floats, levels: Floats) -> Mask:
+    return np.asarray(probability > levels * (1 + 1e-12))
+
+
+@kernel
+def _weigh(
+    keys: Keys,
+    weights: Floats,
+    row: Keys,
+    column: Keys,
+    height: Keys,
+    width: Keys,
+    around: Keys,
+    owner: Keys,
+    most: Floats,
+    total: Floats,
+) -> None:
+    for i in range(len(row)):
+        for line in range(row[i], row[i] + height[i]):
+            for first in (column[i], column[i] - around[i]):
+                low, high = (line << 32) + max(first, 0), (line << 32) + max(first + width[i], 0)
+                for j in range(np.searchsorted(keys, low), np.searchsorted(keys, high)):
+                    most[owner[i]] = max(most[owner[i]], weights[j])
+                    total[owner[i]] += weights[j]

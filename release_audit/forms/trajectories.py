@@ -1,0 +1,80 @@
+"""Trajectories: each pseudonym's places and time buckets."""
+
+import polars as pl
+
+from release_audit.attacks.engine.shards import Runner
+from release_audit.forms.form import Built, Form, Shows, describe_place, describe_places, describe_time, too_little_kept
+from release_audit.gate.ledger import Ledger
+from release_audit.policy import Attribute, Policy
+from release_audit.protections.candidate import from_table, to_table
+from release_audit.protections.generalise import Generalised, generalise
+from release_audit.protections.suppression import protect
+from release_audit.workspace import CANDIDATE, Workspace
+
+_PSEUDONYMS = {
+    "per_release": ("one pseudonym each", "for this release"),
+    "per_week": ("weekly pseudonyms", "each week"),
+    "per_day": ("daily pseudonyms", "each day"),
+}
+
+
+class Trajectories(Form):
+    shows: tuple[Shows, ...] = (Shows.TRACES,)
+    keys: tuple[str, ...] = ("h3_resolution", "locations", "pseudonyms", "suppress")
+
+    def generalise(self, work: Workspace) -> Generalised:
+        return generalise(*work.placed(), work.policy.release, work.policy.sensitive_column)
+
+    def build(self, work: Workspace, ledger: Ledger, runner: Runner) -> Built:
+        candidate, counts = protect(work.generalised(), work.policy, runner)
+        # The same extract and settings give the same pseudonyms, so a retry gives the same bytes.
+        settings = work.policy.digest("input", "release", "attributes")
+        table, behind = to_table(candidate, work.home.keyed("pseudonyms", f"{work.extract} {settings}"))
+        total = counts["generalised_rows"]
+        refusal = too_little_kept(total - counts["suppressed_rows"], total, work.policy.gate, "Suppression")
+        return Built(table, counts, {"behind": behind.to_frame()}, refusal, too_little=bool(refusal))
+
+    def read_back(self, work: Workspace) -> Generalised:
+        table, behind = work.load(CANDIDATE, "candidate"), work.load(CANDIDATE, "behind")["person"]
+        return from_table(table, behind, work.policy.sensitive_column)
+
+    def memory(self, work: Workspace) -> pl.DataFrame:
+        table, behind = work.load(CANDIDATE, "candidate"), work.load(CANDIDATE, "behind")["person"]
+        return table.with_columns(behind.gather(table["uid"].rle_id()))
+
+    def summary(self, policy: Policy) -> str:
+        release = policy.release
+        removed = ", rare visits removed" if release.suppress else ""
+        return f"{self._places(policy)}, by {release.time_precision}, {_PSEUDONYMS[release.pseudonyms][0]}{removed}"
+
+    def columns(self, policy: Policy) -> dict[str, str]:
+        return {
+            "uid": f"A random pseudonym, new {_PSEUDONYMS[policy.release.pseudonyms][1]}.",
+            "datetime": describe_time(policy, "the visit's"),
+            **self._place_columns(policy),
+            **{name: _describe_attribute(attribute) for name, attribute in policy.attributes.items()},
+        }
+
+    def methods(self, policy: Policy) -> tuple[str, str]:
+        gate, holds = policy.gate, "It has one row for each pseudonym, place and time bucket."
+        if policy.release.suppress:
+            holds += " Rare visits were removed, so counts are too low, most of all in quiet places and hours."
+        mean = f" The average risk over people is at most {gate.max_mean_risk}." if gate.max_mean_risk else ""
+        return holds, (
+            f"Someone who knows {gate.knowledge_length} facts about a person's visits cannot narrow them "
+            f"to fewer than {gate.crowd} people.{mean}"
+        )
+
+    def _places(self, policy: Policy) -> str:
+        return describe_places(policy)
+
+    def _place_columns(self, policy: Policy) -> dict[str, str]:
+        return describe_place(policy)
+
+
+def _describe_attribute(attribute: Attribute) -> str:
+    coarsened = ", in bands" if attribute.bands else ", in broader groups" if attribute.hierarchy else ""
+    return f'One value for each person{coarsened}; "unknown" if they have none or several.'
+
+
+FORM = Trajectories()

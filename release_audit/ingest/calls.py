@@ -1,0 +1,56 @@
+"""A caller's frame and keyword arguments, checked as an extract and a policy are."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from release_audit.frames import UserFrame
+from release_audit.ingest.columns import Wanted
+from release_audit.ingest.read import wanted_columns
+from release_audit.ingest.validate import validate_rows
+from release_audit.ingest.values import as_text
+from release_audit.places import Locations
+from release_audit.policy import Input, Policy, as_policy
+
+
+class Call(NamedTuple):
+    frame: UserFrame
+    policy: Policy
+    locations: Locations | None
+    visits: pl.DataFrame  # validated
+    ids: pl.Series  # each person's
+
+
+def read_call(traj: Any, settings: Mapping[str, Any]) -> Call:
+    """`settings` are keys of [input] and [release], with `locations` as a catalogue. By default no row may be bad."""
+    frame, keys = UserFrame(traj, "traj"), {"max_quarantined_share": 0.0, **settings}
+    locations = keys.pop("locations", None)
+    if locations is not None:
+        table = locations.table.with_columns(as_text(locations.table["place"]))
+        locations = Locations(table.select("place") if table["lat"].has_nulls() else table)
+    policy = settings_as_policy(keys)
+    raw = _pick(frame, wanted_columns(policy, locations is not None))
+    visits, ids, _, _ = validate_rows(raw.with_row_index("row").with_columns(part=1, ragged=False), policy, locations)
+    return Call(frame, policy, locations, visits, ids["uid"])
+
+
+def settings_as_policy(settings: Mapping[str, Any]) -> Policy:
+    keys = {key: _plain(value) for key, value in settings.items() if value is not None}
+    content = {"input": {key: keys.pop(key) for key in Input.model_fields if key in keys}, "release": keys}
+    return as_policy(content, "The arguments")
+
+
+def columns_of(table: Any, argument: str, wanted: Wanted) -> pl.DataFrame | None:
+    """The wanted columns of a further frame, if one was given."""
+    return None if table is None else _pick(UserFrame(table, argument), wanted)
+
+
+def _pick(frame: UserFrame, wanted: Wanted) -> pl.DataFrame:
+    return pl.DataFrame({role: frame.column(name) for role, name in wanted.find(frame.names).items()})
+
+
+def _plain(value: Any) -> Any:
+    """Tuples, and NumPy's arrays and numbers, as TOML would give them."""
+    return np.asarray(value).tolist() if isinstance(value, tuple | np.ndarray | np.generic) else value

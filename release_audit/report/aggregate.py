@@ -1,0 +1,58 @@
+"""Measures what the report shows of counts, flows and density."""
+
+from typing import Any
+
+import polars as pl
+
+from release_audit.aggregates.closeness import accuracy_of
+from release_audit.attacks.engine.shards import Runner
+from release_audit.gate.verdict import Verdict
+from release_audit.report import charts
+from release_audit.suggest.findings import Suggestions
+from release_audit.workspace import CANDIDATE, Workspace
+
+_MOST_POINTS = 400  # of a plotted series; neighbouring buckets are added up beyond that
+
+
+def context(work: Workspace, verdict: Verdict, _suggested: Suggestions | None, _runner: Runner) -> dict[str, Any]:
+    result = verdict.attackers["membership_risk"]
+    found: dict[str, Any] = {"membership": result, "accuracy": None, "roc": None}
+    attacks = result.figures.get("attacks", [])
+    strongest = {each["targets"]: each for each in sorted(attacks, key=lambda each: each["auc"])}
+    curves = {f"{kind.capitalize()} people": each["roc"] for kind, each in strongest.items()}
+    if curves := curves or {"A planted person": result.figures["roc"]} if result.value is not None else {}:
+        found["roc"] = charts.roc(curves)
+    if "compared" in work.facts(CANDIDATE)["sha256"]:
+        cells = work.load(CANDIDATE, "compared")
+        accuracy = accuracy_of(cells)
+        kept = f"{accuracy.shown:.0%} of visits are in rows that are shown, and the total error is {accuracy.error:.0%}"
+        found |= {
+            "accuracy": accuracy,
+            "kept": kept,
+            "series": {name: charts.series(each) for name, each in _series(cells).items()},
+        }
+    return found
+
+
+def _series(cells: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """The total, the busiest series, and the one at the middle visit if that is shown. None of them is named."""
+    times = cells.select(pl.col("datetime").unique().sort())
+    times = times.with_columns(
+        point=pl.col("datetime").min().over(pl.int_range(pl.len()) // (pl.len() // _MOST_POINTS + 1))
+    )
+    sizes = cells.group_by("series").agg(pl.sum("true", "released")).sort("true", "series", descending=True)
+    shown = sizes.filter(pl.col("released") > 0)
+    chosen = {"All together": cells}
+    if len(shown) > 1:
+        middle = shown.filter(2 * pl.col("true").cum_sum() >= pl.sum("true"))["series"][0]
+        chosen |= {
+            name: cells.filter(series=series)
+            for name, series in (("The busiest", shown["series"][0]), ("A typical one", middle))
+        }
+    return {
+        name: times.join(some.group_by("datetime").agg(pl.sum("true", "released")), "datetime", "left")
+        .group_by("point")
+        .agg(pl.sum("true", "released"))
+        .sort("point")
+        for name, some in chosen.items()
+    }

@@ -1,0 +1,38 @@
+"""Measures what can still be mined from cloaked rectangles: the dense-area query, against the raw data."""
+
+from typing import Any
+
+import polars as pl
+
+from release_audit.attacks.engine.shards import Runner
+from release_audit.cloaking.grid import Grid
+from release_audit.cloaking.query import beside_truth, best_min_prob, cell_figures, errors_of, exact_figures, is_dense
+from release_audit.errors import InputError
+from release_audit.gate.verdict import Verdict
+from release_audit.report import charts
+from release_audit.report.traces import fewest_on_map
+from release_audit.suggest.findings import Suggestions
+from release_audit.workspace import Workspace
+
+
+def context(work: Workspace, _verdict: Verdict, _suggested: Suggestions | None, _runner: Runner) -> dict[str, Any]:
+    visits, candidate, grid = work.validated(), work.candidate(), Grid(work.policy.release.cell_m)
+    if "south" in visits:
+        return {"query": "The extract has no exact positions to compare the query with."}
+    profiles, min_count = candidate.visits.places, fewest_on_map(work.policy.gate)
+    try:
+        figures = cell_figures(
+            grid, profiles.profile_of_items(), profiles.item, candidate.places["place"].struct.unnest()
+        )
+    except InputError as error:
+        return {"query": str(error)}
+    compared = beside_truth(figures, exact_figures(grid, visits), min_count)
+    best, truth = best_min_prob(compared, min_count), compared["dense"].to_numpy()
+    rules = {"min_prob = 0": 0.0, f"min_prob = {best:g}, the best": best, "Expected count (min_prob = None)": None}
+    errors = {
+        name: errors_of(compared.select(is_dense(min_count, p)).to_series().to_numpy(), truth)
+        for name, p in rules.items()
+    }
+    shown = compared.with_columns(found=is_dense(min_count, best)).filter(pl.col("found") | pl.col("dense"))
+    drawn = charts.dense_map(shown) if len(shown) else None
+    return {"query": {"min_count": min_count, "dense": int(truth.sum()), "errors": errors, "map": drawn}}

@@ -1,0 +1,160 @@
+"""The budget, and the rule that noise is drawn once."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date, timedelta
+
+import pytest
+
+from release_audit.aggregates.density.curator import Curator
+from release_audit.errors import GateError, PolicyError
+from release_audit.forms import density
+from release_audit.gate.budget import account, measure_once
+from release_audit.gate.ledger import Ledger
+from release_audit.gate.verify import verify_release
+from release_audit.policy import Budget, as_policy
+from tests.scenes import CROWDED, DENSITY, MONDAY, PREPARE, RISKY, Scene, command, visits
+
+FOLDER = "density-2026-03-02-to-2026-03-02"
+
+
+@pytest.fixture
+def ready(scene):
+    scene.home.initialise()
+    return scene.policy(DENSITY).extract(RISKY)
+
+
+def spent(scene):
+    return [charge.epsilon for charge in Ledger(scene.home).charges().values()]
+
+
+def test_it_is_published_under_its_period_with_nothing_else_from_the_data(ready, tmp_path):
+    other = Scene(tmp_path / "other").policy(DENSITY).extract(visits((7, "H")), "secret.csv")
+    other.home.initialise()
+    described = []
+    for scene in (ready, other):
+        assert (scene.run(), scene.published) == ("published", [FOLDER])
+        folder = scene.home.published / FOLDER
+        assert verify_release(folder, Ledger(scene.home)) == []
+        manifest = json.loads((folder / "datapackage.json").read_text())
+        del manifest["release_audit"]["candidate_sha256"]
+        resources = [{key: each[key] for key in each.keys() - {"bytes", "hash"}} for each in manifest.pop("resources")]
+        described.append(
+            (manifest, resources, (folder / "METHODS.md").read_text(), scene.release.drop("people").rows())
+        )
+    assert described[0] == described[1]
+    assert "epsilon 0.3 of 0.6" in ready.report and "Chosen from the data" not in ready.report
+
+
+def test_no_retry_draws_again(ready):
+    ready.run(*PREPARE)
+    first = (ready.folder / "candidate.parquet").read_bytes()
+    for path in ready.folder.glob("*.parquet"):
+        path.unlink()
+    ready.policy(DENSITY + "\n[gate]\nmax_risk = 0.1").extract(RISKY, "renamed.csv")
+    assert [ready.run(), ready.run()] == ["published"] * 2
+    assert (ready.home.published / FOLDER / "data.parquet").read_bytes() == first
+    assert spent(ready) == [0.3]
+
+
+def test_the_charge_comes_before_the_noise_and_is_not_made_twice(ready, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(density, "measure", lambda *_: 1 / 0)
+        assert ready.run() == "crashed"
+    assert spent(ready) == [0.3]
+    assert (ready.run(), spent(ready)) == ("published", [0.3])
+
+
+def test_a_failed_self_check_blocks_and_draws_nothing_anew(ready, monkeypatch):
+    ready.run(*PREPARE)
+    first, draw = (ready.folder / "candidate.parquet").read_bytes(), Curator.draw
+    monkeypatch.setattr(Curator, "draw", lambda self, noise, exact: (draw(self, noise, exact) + exact) / 2)
+    assert (ready.run(), ready.published, spent(ready)) == ("blocked", [], [0.3])
+    assert (ready.folder / "candidate.parquet").read_bytes() == first
+
+
+def test_the_budget_governs_repeats_and_is_pinned(ready):
+    assert [ready.run(), ready.extract(CROWDED).run()] == ["published"] * 2
+    assert ready.published == [FOLDER, f"{FOLDER}-2"]
+    next_week, raised = DENSITY.replace("03-02", "03-09"), DENSITY.replace("03-02", "03-09").replace("0.6", "0.9")
+    assert (
+        ready.policy(next_week).extract(visits((30, "A"), start=MONDAY + timedelta(7))).run(checks=False) == "blocked"
+    )
+    assert "overspend" in ready.verdict["reasons"][0] and "overspend" in ready.report
+    assert (ready.policy(raised).run(), spent(ready)) == ("blocked", [0.3, 0.3])
+    assert ready.policy(raised + "\nreason = 'Board decision 12'").run() == "published"
+    history = command("history", "--home", ready.home.root).stdout
+    assert "Board decision 12" in history and "epsilon 0.9 of 0.9 and delta 0 of 1e-06" in history
+
+
+def test_a_reason_raises_the_budget_once_and_delta_counts_too(scene):
+    ledger = Ledger(scene.home)
+
+    def charge(key, delta=0.0, **budget):
+        return measure_once(ledger, key, "d", Budget(**budget), 0.1, delta, lambda: b"")
+
+    charge("a", epsilon=0.1)
+    charge("b", epsilon=0.3, reason="why")
+    charge("c", epsilon=0.3)  # 0.1 three times is exactly 0.3
+    for refused in ({"epsilon": 0.4, "reason": "why"}, {"epsilon": 9.0, "reason": "new", "delta": 1e-5}):
+        with pytest.raises(GateError, match="overspend"):
+            charge("d", **refused)
+    assert account(ledger.charges().values()).summary == "epsilon 0.3 of 0.3 and delta 0 of 1e-06"
+
+
+def test_concurrent_charges_draw_once_and_never_overspend(scene):
+    draws = []
+
+    def attempt(key):
+        try:
+            return measure_once(
+                Ledger(scene.home), key, "d", Budget(epsilon=0.5), 0.3, 0, lambda: draws.append(key) or key.encode()
+            )
+        except GateError:
+            return None
+
+    with ThreadPoolExecutor(6) as pool:
+        results = list(pool.map(attempt, "ababab"))
+    assert len(draws) == 1
+    assert sorted(results, key=bool) == [None] * 3 + [("d", draws[0].encode())] * 3
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("bounds", "#", "public domain"),
+        ("epsilon = 0.6", "", "[budget] epsilon"),
+        ("h3_resolution = 4", "", "Lower h3_resolution"),
+        ("03-02", "04-02", "No row lies within"),
+    ],
+)
+def test_what_is_missing_is_named_before_anything_is_spent(ready, old, new, message):
+    assert (ready.policy(DENSITY.replace(old, new)).run(), spent(ready)) == ("unusable", [])
+    assert message in ready.log
+
+
+def test_it_needs_a_chosen_home_and_its_ledger(scene):
+    assert scene.policy(DENSITY).extract(RISKY).run() == "unusable"
+    assert "release-audit init" in scene.log
+    scene.home.initialise()
+    scene.run(*PREPARE)
+    scene.home.ledger.unlink()
+    assert (scene.run(), scene.published) == ("unusable", [])
+    assert "Restore it" in scene.log
+
+
+def test_nothing_is_spent_on_a_period_already_released_in_another_form(ready):
+    assert ready.policy("").extract(CROWDED).run() == "published"
+    assert (ready.policy(DENSITY).run(), spent(ready)) == ("blocked", [])
+    assert len(ready.verdict["reasons"]) == 1 and "overlaps" in ready.verdict["reasons"][0]
+
+
+def test_the_period_advances_without_the_data(ready):
+    ready.policy(DENSITY.replace("start = 2026-03-02", "advance = 'name'"))
+    assert ready.extract(visits((3, "A"), start=MONDAY + timedelta(7)), "city_2026-03-09.csv").run() == "published"
+    assert ready.published == ["density-2026-03-09-to-2026-03-09"]
+    assert ready.extract(CROWDED, "undated.csv").run() == "unusable"
+    policy = as_policy({"release": {"start": date(2026, 3, 2), "days": 7, "advance": "arrival"}}, "")
+    assert [policy.advanced("", date(2026, 3, day)).release.start.day for day in (9, 15, 16)] == [2, 2, 9]
+    with pytest.raises(PolicyError, match="no period that ended"):
+        policy.advanced("", date(2026, 3, 8))
