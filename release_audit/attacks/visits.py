@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from release_audit.attacks.engine.arrays import Numbered, group, offsets, pair, rank
-from release_audit.attacks.engine.compiled import Ids, Keys, Mask
+from release_audit.attacks.engine.arrays import Numbered, group, offsets
+from release_audit.attacks.engine.compiled import Ids, Keys, Mask, kernel, signed
 from release_audit.attacks.engine.profiles import Profiles
 from release_audit.errors import InputError
 
@@ -58,11 +58,25 @@ def index_visits(profile: Ids, person: Ids, place: Ids, place_count: int, time: 
         raise InputError(f"One person has more than the limit of {MOST_VISITS:,} visits. Check the person column.")
     if time is None:
         return Visits(places, moment, np.empty(0, np.int64))
-    keys = pair(moment, places.item)
-    falls = keys[1:] < keys[:-1]
-    falls[start[1:-1] - 1] = False
-    if falls.any():
-        codes, distinct, _ = rank(keys)
-        keys = distinct.take(places.with_items(codes, len(distinct)).sorted().item)
-        places, moment = places.with_items(keys.astype(np.uint32), place_count), (keys >> 32).astype(np.uint32)
-    return Visits(places, moment, time.distinct)
+    moment, place = _sort_each(start, moment, place)
+    return Visits(places.with_items(place, place_count), moment, time.distinct)
+
+
+@kernel
+def _sort_each(start: Ids, time: Ids, place: Ids) -> tuple[Ids, Ids]:
+    """Put each profile in order of time and place. Most are nearly so, and then insertion is quickest."""
+    times, places = np.empty(len(time), np.uint32), np.empty(len(time), np.uint32)
+    keys = np.empty(np.diff(start).max(), np.int64)
+    for p in range(len(start) - 1):
+        first, size = signed(start[p]), signed(start[p + 1] - start[p])
+        patience = 24 * size
+        for i in range(size):
+            key, at = signed(time[first + i]) << 32 | signed(place[first + i]), i
+            while at and patience > 0 and keys[at - 1] > key:
+                keys[at], at, patience = keys[at - 1], at - 1, patience - 1
+            keys[at] = key
+        if patience <= 0:
+            keys[:size].sort()
+        for i in range(size):
+            times[first + i], places[first + i] = keys[i] >> 32, keys[i] & 0xFFFFFFFF
+    return times, places

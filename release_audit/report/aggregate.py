@@ -9,6 +9,7 @@ from release_audit.attacks.engine.shards import Runner
 from release_audit.gate.verdict import Verdict
 from release_audit.report import charts
 from release_audit.suggest.findings import Suggestions
+from release_audit.wording import share
 from release_audit.workspace import CANDIDATE, Workspace
 
 _MOST_POINTS = 400  # of a plotted series; neighbouring buckets are added up beyond that
@@ -23,9 +24,9 @@ def context(work: Workspace, verdict: Verdict, _suggested: Suggestions | None, _
     if curves := curves or {"A planted person": result.figures["roc"]} if result.value is not None else {}:
         found["roc"] = charts.roc(curves)
     if "compared" in work.facts(CANDIDATE)["sha256"]:
-        cells = work.load(CANDIDATE, "compared")
+        cells = work.load(CANDIDATE, "compared").set_sorted("series")
         accuracy = accuracy_of(cells)
-        kept = f"{accuracy.shown:.0%} of visits are in rows that are shown, and the total error is {accuracy.error:.0%}"
+        kept = f"{share(accuracy.shown)} of visits, with a total error of {share(accuracy.error)}"
         found |= {
             "accuracy": accuracy,
             "kept": kept,

@@ -149,6 +149,6 @@ def series(points: pl.DataFrame) -> Markup:
     axes.plot(times, points["released"], "--", color=_BLUE, marker=marker, markersize=3, label="Released")
     axes.set_ylim(0, 1.25 * max(points.select(pl.max("true", "released")).row(0)))
     axes.yaxis.set_major_formatter("{x:,.0f}")
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator(), show_offset=False))
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
     axes.legend(frameon=False, ncols=2, loc="upper right")
     return _svg(axes)

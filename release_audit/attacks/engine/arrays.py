@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from release_audit.attacks.engine.compiled import Ids, Keys, Mask, kernel, step
+from release_audit.attacks.engine.compiled import Ids, Keys, Mask, kernel, prefetch, step
 
 
 @step
@@ -19,6 +19,9 @@ def _number(keys: Keys, codes: Ids, distinct: Keys, rows: Ids) -> int:
     mask = np.uint64(len(slots) - 1)
     count = 0
     for i in range(len(keys)):
+        if count > 100_000 and i + 16 < len(keys):  # The table has outgrown the cache.
+            prefetch(slots, scatter_hash(np.uint64(keys[i + 16])) & mask)
+            prefetch(distinct, slots[scatter_hash(np.uint64(keys[i + 8])) & mask])
         at = scatter_hash(np.uint64(keys[i])) & mask
         while slots[at] and distinct[slots[at] - np.uint64(1)] != keys[i]:
             at = (at + np.uint64(1)) & mask

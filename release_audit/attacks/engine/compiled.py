@@ -60,6 +60,7 @@ def _lower_prefetch(_typing_context: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
         address = builder.gep(data, [context.cast(builder, args[1], index, numba.intp)])
+        address = builder.bitcast(address, ir.IntType(8).as_pointer())
         flags = [context.get_constant(numba.int32, flag) for flag in (0, 3, 1)]  # read, keep close, data
         call = ir.FunctionType(ir.VoidType(), [address.type, *(flag.type for flag in flags)])
         builder.call(get_or_insert_function(builder.module, call, "llvm.prefetch.p0"), [address, *flags])
