@@ -10,6 +10,8 @@ nux:
 concurrency:
   runs:
     max_concurrent_runs: 1
+run_queue:
+  dequeue_interval_seconds: 1
 # Steps print nothing, and what a library might print is not to be kept.
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager

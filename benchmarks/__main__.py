@@ -1,6 +1,6 @@
 import typer
 
-from benchmarks import aggregates, cloaking, linkage, peers, protection, scale
+from benchmarks import aggregates, cloaking, interfaces, linkage, peers, protection, scale
 
 app = typer.Typer(no_args_is_help=True, add_completion=False)
 for benchmark in (
@@ -18,6 +18,9 @@ for benchmark in (
     aggregates.aggregate_runs,
     cloaking.streets,
     cloaking.cloaking,
+    interfaces.commands,
+    interfaces.calls,
+    interfaces.inbox,
 ):
     app.command()(benchmark)
 if __name__ == "__main__":

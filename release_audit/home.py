@@ -102,9 +102,9 @@ class Home:
         log.warning("Created a new home in %s. It knows of no earlier release.", self.root)
         return self
 
-    def run_lock(self, extract: str) -> FileLock:
-        """Held for the length of a run, so that runs on one extract take turns."""
-        return FileLock(self.private / f"{extract}.lock")
+    def run_lock(self) -> FileLock:
+        """Held for a whole run. Runs take turns: each uses every core, and checks what the last published."""
+        return FileLock(self.private / "run.lock")
 
     def keyed(self, purpose: str, message: str) -> bytes:
         """A digest that only this home can compute."""

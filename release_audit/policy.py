@@ -105,7 +105,7 @@ class Release(Section):
     @classmethod
     def _known_form(cls, form: str) -> str:
         if form not in FORMS:
-            raise ValueError(f"must be one of {', '.join(FORMS)}.{_nearest(form, list(FORMS))}")
+            raise ValueError(f"must be one of {', '.join(FORMS)}.{_nearest(form.lower(), list(FORMS))}")
         return form
 
     @field_validator("time_precision")
@@ -282,7 +282,7 @@ def exactly(threshold: float) -> Fraction:
 def load_policy(path: Path) -> Policy:
     """Read a policy file, and report all its faults together."""
     try:
-        content = tomllib.loads(read_text(path))
+        content = tomllib.loads(re.sub(r"\r\n?", "\n", read_text(path)).replace("\N{NO-BREAK SPACE}", " "))
     except tomllib.TOMLDecodeError as error:
         raise PolicyError(f"{path} is not valid TOML: {error}.") from None
     if isinstance(version := content.get("version"), int) and version > FORMAT_VERSION:

@@ -1,13 +1,18 @@
 """Small extracts, and a home to audit them in."""
 
 import json
+import multiprocessing
+import os
 import subprocess
 import sys
 from datetime import datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import dagster as dg
 import polars as pl
 
+from release_audit.cli import main
 from release_audit.defs.build import JOB, build_pipeline
 from release_audit.gate.attackers import ATTACKERS
 from release_audit.home import Home
@@ -90,7 +95,31 @@ class Scene:
         return "\n".join(map(dg.serialize_value, self.instance.all_logs(self.result.run_id)))
 
 
-def command(*arguments, **options):
-    """Run the real command line."""
-    line = [sys.executable, "-m", "release_audit", *map(str, arguments)]
-    return subprocess.run(line, capture_output=True, text=True, timeout=300, **options)
+# Each command gets a process of its own, forked from one that has paid for the imports.
+_PROCESSES = multiprocessing.get_context("forkserver")
+_PROCESSES.set_forkserver_preload(
+    ["tests.scenes", "release_audit.cli", "release_audit.report.charts", "sklearn.ensemble"]
+)
+
+
+def command(*arguments, cwd=".", before=None):
+    """Run the command line. `before` is called first, in its process."""
+    with TemporaryDirectory() as folder:
+        out, err = Path(folder, "out"), Path(folder, "err")
+        process = _PROCESSES.Process(
+            target=_main, args=([*map(str, arguments)], Path(cwd).absolute(), before, out, err)
+        )
+        process.start()
+        process.join(300)
+        process.kill()
+        return subprocess.CompletedProcess(arguments, process.exitcode, out.read_text(), err.read_text())
+
+
+def _main(arguments, cwd, before, *outputs):
+    for descriptor, path in enumerate(outputs, start=1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
+    os.chdir(cwd)
+    sys.argv = ["release-audit", *arguments]
+    if before:
+        before()
+    main()

@@ -7,7 +7,7 @@ import sys
 
 from release_audit.cli.commands import app
 from release_audit.cli.display import CRASHED, UNUSABLE, complain
-from release_audit.errors import AuditError, describe_crash
+from release_audit.errors import AuditError, describe_crash, machine_fault
 
 
 def main() -> None:
@@ -22,7 +22,8 @@ def main() -> None:
         complain(str(error))
         sys.exit(UNUSABLE)
     except Exception as error:
-        complain(describe_crash(error))
-        sys.exit(CRASHED)
+        fault = machine_fault(error)
+        complain(fault or describe_crash(error))
+        sys.exit(UNUSABLE if fault else CRASHED)
     finally:
         gc.freeze()

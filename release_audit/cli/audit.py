@@ -6,7 +6,7 @@ from pathlib import Path
 from release_audit.cli import display
 from release_audit.home import Home
 
-_EXIT = {"published": 0, "blocked": display.BLOCKED, "unusable": display.UNUSABLE, "crashed": display.CRASHED}
+_EXIT = {"published": 0, "blocked": display.BLOCKED, "crashed": display.CRASHED}
 
 
 def audit_and_show(home: Home, extract: Path, policy_file: Path | None, as_json: bool = False) -> int:
@@ -33,4 +33,4 @@ def audit_and_show(home: Home, extract: Path, policy_file: Path | None, as_json:
                 display.say(f"Report: {report}")
             if verdict.input["quarantined"]:
                 display.say(f"Quarantined rows: {home.private / verdict.extract / 'quarantine.csv'}")
-    return _EXIT[outcome]
+    return _EXIT.get(outcome, display.UNUSABLE)

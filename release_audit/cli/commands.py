@@ -129,3 +129,17 @@ def history(home: HomeOption = None) -> None:
         display.say(f"Privacy budget: {account(charges).summary} are spent.")
     else:
         display.say("No privacy budget has been spent.")
+
+
+@app.command()
+def purge(home: HomeOption = None) -> None:
+    """Delete person-level working data. Verdicts, reports, the budget and what later checks need are kept."""
+    from release_audit.gate.ledger import Ledger
+    from release_audit.gate.purge import purge
+
+    place = Home.locate(home).require()
+    files, size, kept = purge(place, Ledger(place))
+    display.say(f"Deleted {files:,} working files ({size / 1e6:,.1f} MB). Your extracts, in inbox/ too, are untouched.")
+    if kept:
+        display.say("Later checks need these, which hold people's data under keyed hashes of their ids:")
+        display.say("\n".join(f"  {path}" for path in kept))

@@ -19,7 +19,7 @@ def suggest_and_show(home: Home, extract: Path, policy_file: Path | None, as_jso
     work, ledger = Workspace(home, *admit(home, extract, policy_file)), Ledger(home)
     with display.progress() as progress:
         found = suggest_forms(work, ledger, progress)
-        with home.run_lock(work.extract):
+        with home.run_lock():
             work.write_record(SUGGESTIONS, found.model_dump(mode="json"))
             try:
                 progress("updating the report", 0)

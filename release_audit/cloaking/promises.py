@@ -12,7 +12,7 @@ from release_audit.cloaking.grid import Grid
 from release_audit.cloaking.partitions import cells_needed, most_visited
 from release_audit.errors import InputError
 from release_audit.ingest.columns import Wanted
-from release_audit.ingest.values import as_degrees, as_text
+from release_audit.ingest.values import as_amounts, as_degrees, as_text
 from release_audit.places import contains, in_range, look_up
 from release_audit.policy import Release
 
@@ -30,6 +30,8 @@ def promises(
     """
     levels, private = np.full(len(ids), release.max_location_probability), visits.select("person", "lat", "lng").clear()
     if own is not None:
+        if LEVEL not in own and (release.partitioning != "iip" or "lat" not in own):
+            raise InputError(f'The table of privacy levels needs a column {LEVEL} or, under "iip", private places.')
         declared = _declared(own).with_columns(person=look_up(as_text(own["uid"]), as_text(ids))).drop_nulls("person")
         if declared.is_empty():
             raise InputError("None of the ids in the table of privacy levels is in the extract.")
@@ -47,8 +49,6 @@ def promises(
 
 
 def _declared(own: pl.DataFrame) -> pl.DataFrame:
-    if not {LEVEL, "lat"} & set(own.columns):
-        raise InputError(f"The table of privacy levels needs a column {LEVEL}, or lat and lng for private places.")
     text = {name: as_text(own.get_column(name, default=own["uid"].clear(len(own)))) for name in (LEVEL, "lat", "lng")}
     table = pl.DataFrame({name: as_degrees(column) for name, column in text.items()})
     good_level = pl.col(LEVEL).is_between(0, 1, "right").fill_null(False) | text[LEVEL].is_null()
@@ -93,12 +93,16 @@ class Odds:
     @cached_property
     def _weights(self) -> tuple[Keys, Floats]:
         assert self.prior is not None
-        table = pl.DataFrame([as_degrees(self.prior[name]) for name in ("lat", "lng", "weight") if name in self.prior])
-        lat, lng, *weight = table.fill_null(np.nan).to_numpy().T
-        if weight and not (np.isfinite(weight[0]) & (weight[0] >= 0)).all():
-            raise InputError("Every weight of the prior must be a number, 0 or more.")
+        table = pl.DataFrame([as_degrees(self.prior[name]) for name in ("lat", "lng")])
+        table = table.with_columns(
+            as_amounts(self.prior["weight"]) if "weight" in self.prior else pl.lit(1.0).alias("weight")
+        )
+        good = in_range(pl.col("lat"), pl.col("lng")) & pl.col("weight").is_between(0, 1e30).fill_null(False)
+        if bad := table.select((~good).sum()).item():
+            raise InputError(f"{bad:,} rows of the prior lack a position in degrees, or a weight of 0 or more.")
+        lat, lng, weight = table.to_numpy().T
         keys, which = np.unique(pair(*self.grid.cells(lat, lng)), return_inverse=True)
-        return keys, np.bincount(which, weight[0]).astype(float) if weight else np.ones(len(keys))
+        return keys, np.bincount(which, weight).astype(float) if "weight" in self.prior else np.ones(len(keys))
 
 
 def exceeds(probability: Floats, levels: Floats) -> Mask:

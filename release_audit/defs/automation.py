@@ -21,6 +21,7 @@ ATTEMPTS = 3
 
 _LOOK_EVERY_SECONDS = 10
 _LAUNCH_SECONDS = 120
+_LONGEST_PAUSE = 30  # between attempts, in multiples of that
 _ENDED = (Outcome.BLOCKED, Outcome.UNUSABLE)
 
 
@@ -76,11 +77,15 @@ def request_runs(
 
 def _request(instance: dg.DagsterInstance, key: str, policy: Policy) -> dg.RunRequest | None:
     tags = policy_tags(policy)
-    earlier = instance.get_runs(dg.RunsFilter(tags={PARTITION_TAG: key}))
-    if any(run.tags.get(OUTCOME_TAG) == Outcome.PUBLISHED for run in earlier):
-        return None  # Its folder has been taken away since.
-    runs = [run for run in earlier if run.tags.get(POLICY_TAG) == tags[POLICY_TAG]]
-    if len(runs) >= ATTEMPTS or any(not run.is_finished or run.tags.get(OUTCOME_TAG) in _ENDED for run in runs):
+    earlier = instance.get_run_records(dg.RunsFilter(tags={PARTITION_TAG: key}))
+    if any(record.dagster_run.tags.get(OUTCOME_TAG) == Outcome.PUBLISHED for record in earlier):
+        return None  # Its folder has another name, or has been taken away since.
+    runs = [record for record in earlier if record.dagster_run.tags.get(POLICY_TAG) == tags[POLICY_TAG]]
+    outcomes = [record.dagster_run.tags.get(OUTCOME_TAG) for record in runs]
+    if len(runs) - outcomes.count(Outcome.UNAVAILABLE) >= ATTEMPTS or set(outcomes) & set(_ENDED):
+        return None
+    pause = _LAUNCH_SECONDS * min(len(runs), _LONGEST_PAUSE)
+    if any(not run.dagster_run.is_finished or time.time() - run.update_timestamp.timestamp() < pause for run in runs):
         return None
     # A run key is spent even by a run that crashes, so each attempt has its own.
     return dg.RunRequest(f"{key} {tags[POLICY_TAG]} {len(runs) + 1}", tags=tags, partition_key=key)
@@ -97,12 +102,12 @@ def _unclaimed(home: Home, requests: list[dg.RunRequest]) -> list[dg.RunRequest]
 
 
 def _end_dead_runs(home: Home, instance: dg.DagsterInstance) -> None:
-    """A killed run stays "started" for ever, and would hold up the queue. It no longer holds its lock."""
+    """A killed run stays "started" for ever, and would hold up the queue. It no longer holds the lock."""
     statuses = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
     for record in instance.get_run_records(dg.RunsFilter(statuses=statuses)):
         run = record.dagster_run
         extract, age = run.tags.get(PARTITION_TAG, ""), time.time() - record.update_timestamp.timestamp()
         if KEY.fullmatch(extract) and (home.private / extract).exists() and age > _LAUNCH_SECONDS:
-            with suppress(Timeout), home.run_lock(extract).acquire(timeout=0):
+            with suppress(Timeout), home.run_lock().acquire(timeout=0):
                 instance.report_run_failed(run, "The run's process has gone.")
                 instance.add_run_tags(run.run_id, {OUTCOME_TAG: Outcome.CRASHED.value})

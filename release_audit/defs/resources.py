@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from time import monotonic
@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 
 import dagster as dg
 from dagster_duckdb import DuckDBResource
+from filelock import Timeout
 from polars.exceptions import PanicException
 from pydantic import Field, PrivateAttr
 
-from release_audit.errors import AuditError, GateError, UnfinishedError, describe_crash
+from release_audit.errors import AuditError, GateError, HomeError, UnfinishedError, describe_crash, machine_fault
 from release_audit.gate.ledger import SETTINGS, Ledger
 from release_audit.home import Home
-from release_audit.ingest.extracts import KEY
 from release_audit.policy import load_policy
 from release_audit.workspace import Workspace
 
@@ -36,6 +36,7 @@ class Outcome(StrEnum):
     PUBLISHED = "published"
     BLOCKED = "blocked"
     UNUSABLE = "unusable"
+    UNAVAILABLE = "unavailable"  # The home, its ledger or its disk; unlike the others, that may pass.
     CRASHED = "crashed"
 
 
@@ -52,13 +53,17 @@ class AuditResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["AuditResource"]:
-        extract = context.run.tags.get(PARTITION_TAG, "") if context.run else ""
-        home = Home(Path(self.home)).create()
-        with home.run_lock(extract) if KEY.fullmatch(extract) else nullcontext():
-            try:
-                yield self
-            finally:
-                self._memory.clear()
+        lock = Home(Path(self.home)).create().run_lock()
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            _steps.info("waiting for another run in this home")
+            lock.acquire()
+        try:
+            yield self
+        finally:
+            self._memory.clear()
+            lock.release()
 
     def ledger(self) -> Ledger:
         home = Home(Path(self.home))
@@ -74,9 +79,10 @@ class AuditResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         except (GateError, UnfinishedError) as error:
             outcome, message = Outcome.BLOCKED, f"Blocked: {error}"
         except AuditError as error:
-            outcome, message = Outcome.UNUSABLE, str(error)
+            outcome, message = Outcome.UNAVAILABLE if isinstance(error, HomeError) else Outcome.UNUSABLE, str(error)
         except (Exception, PanicException) as error:
-            outcome, message = Outcome.CRASHED, describe_crash(error)
+            fault = machine_fault(error)
+            outcome, message = (Outcome.UNAVAILABLE, fault) if fault else (Outcome.CRASHED, describe_crash(error))
         # Raised out here, the failure has no chained exception for Dagster to write down.
         tag_outcome(context, outcome)
         raise dg.Failure(message, {OUTCOME_TAG: outcome.value}, allow_retries=False)

@@ -7,7 +7,6 @@ from types import MappingProxyType
 import h3
 import numpy as np
 import polars as pl
-from filelock import FileLock
 
 from release_audit.attacks.engine.compiled import Floats
 from release_audit.cloaking.geojson import write_geojson
@@ -114,13 +113,12 @@ def _partitions(work: Workspace, grid: Grid, made: pl.DataFrame) -> pl.DataFrame
     if release.partitioning == "crp":  # It has no secret, and follows from the policy.
         return drawn
     keys, path = person_keys(work.home.keyed("people", ""), work.ids()), work.home.partitions(release)
-    with FileLock(work.home.private / "partitions.lock"):
-        frozen = [pl.read_parquet(path.read_bytes())] if path.exists() else []
-        everyone = pl.concat([*frozen, drawn.with_columns(keys)]).unique("person", keep="first", maintain_order=True)
-        if len(everyone) > sum(map(len, frozen)):
-            with replacing(path) as partial:
-                everyone.write_parquet(partial)
-                flush(partial)
+    frozen = [pl.read_parquet(path.read_bytes())] if path.exists() else []
+    everyone = pl.concat([*frozen, drawn.with_columns(keys)]).unique("person", keep="first", maintain_order=True)
+    if len(everyone) > sum(map(len, frozen)):
+        with replacing(path) as partial:
+            everyone.write_parquet(partial)
+            flush(partial)
     return everyone[look_up(keys, everyone["person"])]
 
 

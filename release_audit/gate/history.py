@@ -35,7 +35,10 @@ def recall(work: Workspace, release: Published) -> pl.DataFrame:
     """What was kept of a release, with its people numbered as in this extract, or beyond if they are not in it."""
     path = work.home.private / release.extract / RELEASED
     if not path.exists():
-        raise GateError(f"{path} is missing, so this release cannot be checked against that one. Restore it.")
+        raise GateError(
+            f"{path} is missing, so this cannot be checked against that release. Restore it, unless this extract is "
+            "already published: `purge` keeps only what later releases need."
+        )
     table = pl.read_parquet(path.read_bytes())
     run = table["person"].rle_id()
     people = table["person"].filter(run.diff().fill_null(1) > 0)

@@ -1,12 +1,13 @@
 """The publisher. It trusts no earlier step: Dagster lets anyone run it alone, or skip the check."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
 import polars as pl
 
-from release_audit.errors import GateError
+from release_audit.errors import GateError, HomeError
 from release_audit.gate.history import keep_release
 from release_audit.gate.judge import judge
 from release_audit.gate.ledger import Ledger, Published
@@ -24,6 +25,8 @@ def publish(work: Workspace, ledger: Ledger) -> Path:
         if verdict.folder not in ledger.releases():
             raise GateError(f"{target} exists, but the ledger has no such release. Move that folder away.")
         return target
+    if not os.access(work.home.published, os.W_OK):
+        raise HomeError(f"{work.home.published} is read-only, so nothing can be published.")
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir()
     try:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from release_audit.errors import InputError
 
+MOST_COLUMNS = 20_000
+
 _PEOPLE = "user person device subscriber customer rider passenger participant individual vehicle agent card"
 
 # For each role: what to call it, its usual names, and names that count only when no usual one is there.
@@ -29,6 +31,7 @@ _ROLES = {
     "north": ("north edge", {"north", "maxlat", "latmax"}, set()),
     "east": ("east edge", {"east", "maxlng", "maxlon", "lngmax", "lonmax"}, set()),
 }
+DATE = "<date>"  # the role of a column of dates beside one of times of day; no attribute can have this name
 _UNITS = {"utc", "local", "deg", "degrees", "wgs84", "gps", "ms", "s"}
 
 
@@ -57,9 +60,12 @@ class Wanted:
     attributes: tuple[str, ...] = ()  # more columns, wanted by name
     if_named: tuple[str, ...] = ()  # likewise, but only if they are there
     or_position: tuple[str, ...] = ()  # roles that take the place of `lat` and `lng` in a table that lacks those
+    with_date: bool = False  # also the `DATE`, if there is one
 
     def find(self, names: Sequence[str]) -> dict[str, str]:
         """The one column for each role."""
+        if len(names) > MOST_COLUMNS:
+            raise InputError(f"The table has more than the limit of {MOST_COLUMNS:,} columns.")
         roles, problems = dict(self.given), []
         if any(plausible_columns(names, role) for role in self.optional):
             roles = dict.fromkeys(self.optional) | roles
@@ -69,7 +75,7 @@ class Wanted:
             roles = {role: roles[role] for role in roles if role not in ("lat", "lng")} | dict.fromkeys(
                 self.or_position
             )
-        found = {name: match for name in self.if_named for match in plausible_columns(names, name, name)}
+        found = {name: match for name in self.if_named for match in names if _squash(match) == _squash(name)}
         for role, given in roles.items():
             matches, label, key = plausible_columns(names, role, given), _ROLES[role][0], f"{role}_col{self.where}"
             if len(matches) == 1:
@@ -89,4 +95,5 @@ class Wanted:
             problems.append(f"One column cannot serve twice: check {', '.join(f'{role}_col' for role in roles)}.")
         if problems:
             raise InputError("\n".join([*problems, f"The columns are {', '.join(map(repr, names))}."]))
-        return found
+        dates = [name for name in names if _squash(name) == "date" and name not in found.values()]
+        return found | ({DATE: dates[0]} if self.with_date and len(dates) == 1 else {})

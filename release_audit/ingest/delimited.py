@@ -58,7 +58,8 @@ def read_delimited(text: bytes, wanted: Wanted, names: Sequence[str] | None) -> 
     if ragged:
         table = parse(use_threads=False)  # Only one thread knows the rows' numbers.
     rows = lines_before + len(table) + len(ragged)
-    if rows < text.count(b"\n") and (text.count(b'"') % 2 or any(row.text == "\n" for row in ragged)):
+    unpaired = b'"' in text and (text.count(b'"') % 2 or any(row.text == "\n" for row in ragged))
+    if unpaired and rows < text.count(b"\n"):
         raise InputError("A field opens a quotation mark that never closes, so rows run together. Export it again.")
     numbers = pl.int_range(lines_before + 1, rows + 1, dtype=pl.UInt32, eager=True)
     frame = pl.DataFrame(table).select(pl.col(position).alias(role) for role, position in positions.items())

@@ -11,6 +11,7 @@ _YEARS = (1900, 2200)
 _YEAR_US = 31_556_952_000_000
 _EPOCH_SECONDS = (631_152_000, 4_102_444_800)  # 1990 to 2100, so that a number's size shows its unit
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?$"
+_NO_DAY = r"^1899-12-3[01] "
 _ASK = 'Set datetime_format under [input] in the policy, such as "%d/%m/%Y %H:%M".'
 
 _DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%B %d, %Y", "%B %d %Y"]
@@ -27,8 +28,8 @@ def parse_times(values: pl.Series, timezone: str, datetime_format: str | None = 
     if datetime_format is not None:
         return _read(text, datetime_format, timezone)
     sample = _sample(text.drop_nulls())
-    if 2 * sample.str.contains(r"^\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s*([AaPp][Mm])?$").sum() > len(sample):
-        raise InputError("The time column has times with no date. It needs both, in one column.")
+    if _mostly_clock(sample):
+        raise InputError('The time column has times with no date. Add the dates to it, or a column named "date".')
     if 2 * sample.str.contains(_COMPACT).sum() > len(sample) * 1.9:
         return _read(text.str.pad_end(14, "0"), "%Y%m%d%H%M%S", timezone)
     if 2 * sample.str.contains(r"^\d+([.,]\d+)?$").sum() > len(sample):
@@ -40,6 +41,24 @@ def parse_times(values: pl.Series, timezone: str, datetime_format: str | None = 
             )
         return times
     return _read_any(text, timezone)
+
+
+def with_dates(times: pl.Series, dates: pl.Series) -> pl.Series:
+    """The times as they are or, if they are times of day, each after its date."""
+    if times.dtype not in (pl.String, pl.Time) or not _mostly_clock(_sample(times.drop_nulls()).cast(pl.String)):
+        return times
+    # A spreadsheet gives a date the time 00:00, and a time of day the date before its calendar starts.
+    day = dates.cast(pl.String).str.strip_chars().str.replace(r"[ T]00:00:00(\.0+)?$", "")
+    return (day + " " + times.cast(pl.String).str.strip_chars().str.replace(_NO_DAY, "")).alias(times.name)
+
+
+def _mostly_clock(sample: pl.Series) -> bool:
+    clock = (
+        sample.str.strip_chars()
+        .str.replace(_NO_DAY, "")
+        .str.contains(r"^\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s*([AaPp][Mm])?$")
+    )
+    return 2 * int(clock.sum()) > len(sample)
 
 
 def _sample(text: pl.Series) -> pl.Series:
@@ -64,7 +83,8 @@ def _localise(times: pl.Series, timezone: str) -> pl.Series:
 
 def _read(text: pl.Series, form: str, timezone: str) -> pl.Series:
     try:
-        times = text.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+        parsed = pl.first().str.to_datetime(form, time_unit="us", strict=False, cache=False)
+        times = text.to_frame().lazy().select(parsed).collect().to_series()  # on every core
     except pl.exceptions.PolarsError:
         raise InputError(f"{form!r} is not a usable time format. {_ASK}") from None
     if form.endswith((" UTC", " GMT", "Z")) or "%s" in form:
@@ -85,7 +105,7 @@ def _read_any(text: pl.Series, timezone: str) -> pl.Series:
     """Try the usual formats on a sample, read what the best one fits, and repeat on what is left."""
     times = pl.repeat(None, len(text), dtype=pl.Datetime("us", timezone), eager=True)
     dates, order_known = list(_DATES), False
-    while len(sample := _sample(left := text.filter(times.is_null()).drop_nulls().replace("", None).drop_nulls())):
+    while len(sample := _sample(left := text.filter(times.is_null() & (text != "")))):
         if not order_known and sample.str.contains(r"^\d{1,2}[./-] ?\d{1,2}[./-] ?\d\d").any():
             dates, order_known = _day_month_forms(left) + dates, True
         forms = [f"{d}{gap}{clock}{zone}" for d, gap, clock, zone in product(dates, (" ", "T", ", "), _CLOCKS, _ZONES)]

@@ -11,7 +11,8 @@ from pandera.errors import SchemaError, SchemaErrors
 
 from release_audit.errors import GateError, InputError
 from release_audit.ingest.attributes import read_attribute
-from release_audit.ingest.times import parse_times
+from release_audit.ingest.columns import DATE
+from release_audit.ingest.times import parse_times, with_dates
 from release_audit.ingest.values import as_degrees, as_text
 from release_audit.numbering import number_column
 from release_audit.places import EDGES, Locations, centres, in_range, is_rectangle, within
@@ -86,6 +87,8 @@ def period_of(visits: pl.DataFrame) -> tuple[datetime, datetime]:
 
 
 def _parse(raw: pl.DataFrame, policy: Policy, locations: Locations | None) -> pl.DataFrame:
+    if DATE in raw:
+        raw = raw.with_columns(with_dates(raw["datetime"], raw[DATE])).drop(DATE)
     rows = raw.with_columns(
         uid=raw["uid"] if raw["uid"].dtype.is_integer() else as_text(raw["uid"]),
         datetime=parse_times(raw["datetime"], policy.input.timezone, policy.input.datetime_format),

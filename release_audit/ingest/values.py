@@ -29,8 +29,24 @@ def as_degrees(values: pl.Series) -> pl.Series:
     if values.dtype.is_numeric():
         return values.cast(pl.Float64)
     text = values.cast(pl.String)
-    degrees = text.cast(pl.Float64, strict=False)
+    degrees = text.to_frame().lazy().cast(pl.Float64, strict=False).collect().to_series()  # on every core
     if degrees.null_count() == text.null_count():
         return degrees
-    plain = text.str.strip_chars().str.replace_many([",", "\N{MINUS SIGN}", "\N{DEGREE SIGN}"], [".", "-", ""])
+    plain = (
+        text.str.normalize("NFKC")
+        .str.strip_chars()
+        .str.replace_many([",", "\N{MINUS SIGN}", "\N{DEGREE SIGN}"], [".", "-", ""])
+    )
     return plain.cast(pl.Float64, strict=False)
+
+
+def as_amounts(values: pl.Series) -> pl.Series:
+    """As `as_degrees`, for numbers that may pass a thousand. An error if a mark could be grouping the thousands."""
+    if values.dtype == pl.String:
+        for mark in (",", "."):
+            marked = values.filter(values.str.contains(mark, literal=True))
+            if len(marked) and marked.str.contains(rf"^\s*[1-9]\d{{0,2}}(\{mark}\d{{3}})+\s*$").all():
+                raise InputError(
+                    f'In column {values.name!r}, "{mark}" could mark decimals or thousands. Write plain numbers.'
+                )
+    return as_degrees(values)

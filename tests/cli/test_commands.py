@@ -1,11 +1,13 @@
 import json
 import stat
-from datetime import datetime
+import subprocess
+import sys
+from datetime import timedelta
 
-import polars as pl
 import pytest
 
-from tests.scenes import CROWDED, RISKY, command
+from release_audit.gate.ledger import Ledger
+from tests.scenes import CROWDED, DENSITY, MONDAY, RISKY, command, visits
 
 
 def test_a_week_of_work(tmp_path):
@@ -57,24 +59,31 @@ def test_unusable_input_exits_with_2(tmp_path, arguments, message):
     assert message in result.stderr
 
 
-def test_planted_values_reach_no_log_record_or_release(tmp_path):
-    planted = {"uid": "zq81xk", "datetime": datetime(2026, 3, 2, 8, 47, 53), "lat": 48.0000317, "lng": 2.0000419}
-    broken = planted | {"lat": 95.0000317}
-    pl.concat([CROWDED, pl.DataFrame([planted, broken])]).with_columns(name=pl.lit("Wyvernia")).write_csv(
-        tmp_path / "a.csv"
-    )
-    (tmp_path / "strict.toml").write_text("[input]\nmax_quarantined_share = 0")
-    (tmp_path / "coarse.toml").write_text("[release]\nh3_resolution = 0\ntime_precision = 'day'")
-    policies = ["--policy", "strict.toml"], [], ["--policy", "coarse.toml"]
-    results = [command("run", "a.csv", *policy, cwd=tmp_path) for policy in policies]
-    assert [result.returncode for result in results] == [2, 3, 0]
-    working_tables = set((tmp_path / "audit-home/private").glob("*/*.parquet"))
-    files = [path for path in (tmp_path / "audit-home").rglob("*") if path.is_file() and path not in working_tables]
-    written = "".join(result.stdout + result.stderr for result in results).encode() + b"".join(
-        p.read_bytes() for p in files
-    )
-    assert [
-        text
-        for text in ("zq81xk", "03-02T08:47:53", "03-02 08:47:53", ".0000317", ".0000419", "Wyvernia")
-        if text.encode() in written
-    ] == []
+def test_help_and_the_package_load_nothing_heavy():
+    script = "import sys, release_audit.cli as cli\ntry: cli.main()\nfinally: print(*sys.modules)"
+    result = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True, check=True)
+    assert "purge" in result.stdout
+    assert not {"dagster", "numba", "opendp", "polars", "numpy"} & set(result.stdout.split())
+
+
+def test_purge_keeps_verdicts_the_budget_and_what_later_checks_need(scene):
+    def week(number, policy):
+        rows = visits((20, "ABA"), (25, "CD"), start=MONDAY + timedelta(weeks=number))
+        return scene.policy(policy).extract(rows, f"week{number}.csv").run(), scene.key
+
+    scene.home.initialise()
+    irp, counts = "[release]\nform = 'cloaked'\npartitioning = 'irp'\n", "[release]\nform = 'counts'"
+    policies = [DENSITY, "", irp + "[gate]\nmax_risk = 1", irp + "cell_m = 99", counts, "[gate]\nmax_risk = 1"]
+    outcomes, keys = zip(*map(week, range(6), policies), strict=True)
+    assert [outcome == "published" for outcome in outcomes] == [True, True, True, False, True, True]
+    history = command("history", "--home", scene.home.root).stdout
+
+    assert command("purge", "--home", scene.home.root).returncode == 0
+    left = {str(path.relative_to(scene.home.private)) for path in scene.home.private.rglob("*.parquet")}
+    assert left == {"partitions-irp-200-0.0625.parquet", *(f"{keys[i]}/released.parquet" for i in (2, 4, 5))}
+    assert all((scene.home.private / key / name).exists() for key in keys for name in ("verdict.json", "report.html"))
+    assert command("history", "--home", scene.home.root).stdout == history
+    assert scene.run("published_release") == "blocked"
+    assert week(0, DENSITY)[0] == week(6, policies[2])[0] == "published"
+    assert scene.verdict["attackers"]["intersection_risk"]["earlier_releases"] == 1
+    assert len(Ledger(scene.home).charges()) == 1

@@ -43,7 +43,7 @@ def test_rectangles_partition_the_grid_even_at_band_edges_and_the_date_line(part
     column = np.tile(np.arange(-40, 40) + 200 * (not seam), 80) % grid.bands.columns[grid.band_of(row)]
     cell_centres = grid.edges(Boxes(row, column, 0 * row + 1, 0 * row + 1)).select(centres())
     middle = np.flatnonzero((abs(np.arange(6_400) // 80 - 40) < 7) & (abs(np.arange(6_400) % 80 - 40) < 7))
-    private = cell_centres[rng.choice(middle, 3)].with_columns(uid=1)
+    private = cell_centres[rng.choice(middle, 3)].with_columns(uid=1, max_location_probability=1)
     level = np.ceil(1e6 / cells) / 1e6
     table, _ = cloak(
         one_person(*cell_centres),
@@ -136,3 +136,11 @@ def test_adaptive_cloaking_worked():
         rows.with_columns(lng=(pl.col("lng") + 359.5) % 360 - 180), k=3, bounds=(0, 179.5, 1, -179.5), min_m=20_000
     )
     assert across.select("west", "east").rows() == [(179.5, 179.75)] * 3 + [(179.5, -179.5)]
+
+
+def test_tables_as_people_write_them():
+    own = pl.DataFrame({"User ID": "u0", "Max Location Probability": "0,01"})
+    table, _ = cloak(visits((1, "A")), privacy_levels=own)
+    assert Grid().size(table).tolist() == [100]
+    with pytest.raises(AuditError, match="decimals or thousands"):
+        intersection_attack(table, prior=pl.DataFrame({"lat": 1, "lng": 1, "weight": ["1,200", "17"]}))

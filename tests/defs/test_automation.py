@@ -1,7 +1,9 @@
 import shutil
 import time
+from datetime import timedelta
 
 import dagster as dg
+import polars as pl
 import pytest
 
 from release_audit.defs import automation
@@ -9,7 +11,8 @@ from release_audit.defs.automation import request_runs
 from release_audit.defs.build import JOB, build_definitions
 from release_audit.defs.instance import open_instance
 from release_audit.errors import PolicyError
-from tests.scenes import CROWDED, RISKY
+from release_audit.gate.ledger import Ledger
+from tests.scenes import CROWDED, MONDAY, RISKY, visits
 
 AT_ONCE = "[inbox]\nsettle_seconds = 0\n"
 
@@ -79,3 +82,29 @@ def test_the_schedule_comes_from_the_policy(scene):
         assert [request.partition_key] == stored.get_dynamic_partitions("extracts")
     with pytest.raises(PolicyError, match="cron"):
         build_definitions(scene.policy("[inbox]\nschedule = 'mondays'").home)
+
+
+def test_an_extract_is_tried_again_for_as_long_as_the_ledger_is_away(scene, monkeypatch):
+    CROWDED.write_csv(scene.policy(AT_ONCE).home.inbox / "week.csv")
+    Ledger(scene.home).releases()
+    away = scene.home.ledger.rename(scene.home.root / "away")
+    launch(scene, *requested(scene))
+    assert requested(scene) == []
+    monkeypatch.setattr(automation, "_LAUNCH_SECONDS", 0)
+    for _ in range(automation.ATTEMPTS):
+        launch(scene, *requested(scene))
+    away.rename(scene.home.ledger)
+    launch(scene, *requested(scene))
+    assert len(scene.published) == 1
+
+
+def test_twenty_extracts_at_once_in_every_format_and_one_of_them_broken(scene):
+    writers = [pl.DataFrame.write_csv, pl.DataFrame.write_parquet, pl.DataFrame.write_ndjson, pl.DataFrame.write_excel]
+    inbox = scene.policy(AT_ONCE).home.inbox
+    for week in range(20):
+        writers[week % 4](visits((20, "AB"), start=MONDAY + timedelta(weeks=week)), inbox / f"week{week:02}.data")
+    (inbox / "week05.data").write_bytes((inbox / "week05.data").read_bytes()[:-9])
+    for request in requested(scene):
+        launch(scene, request)
+    assert [name[:6] for name in scene.published] == [f"week{week:02}" for week in range(20) if week != 5]
+    assert sorted(run.tags["outcome"] for run in scene.instance.get_runs()) == ["published"] * 19 + ["unusable"]

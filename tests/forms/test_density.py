@@ -134,12 +134,12 @@ def test_what_is_missing_is_named_before_anything_is_spent(ready, old, new, mess
 
 
 def test_it_needs_a_chosen_home_and_its_ledger(scene):
-    assert scene.policy(DENSITY).extract(RISKY).run() == "unusable"
+    assert scene.policy(DENSITY).extract(RISKY).run() == "unavailable"
     assert "release-audit init" in scene.log
     scene.home.initialise()
     scene.run(*PREPARE)
     scene.home.ledger.unlink()
-    assert (scene.run(), scene.published) == ("unusable", [])
+    assert (scene.run(), scene.published) == ("unavailable", [])
     assert "Restore it" in scene.log
 
 

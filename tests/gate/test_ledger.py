@@ -7,7 +7,8 @@ import pytest
 from release_audit.errors import HomeError
 from release_audit.gate import ledger
 from release_audit.gate.ledger import Ledger
-from tests.scenes import RISKY
+from release_audit.gate.verify import verify_release
+from tests.scenes import CROWDED, RISKY
 
 
 def test_attacker_summaries_can_be_queried(scene):
@@ -38,3 +39,14 @@ def test_a_newer_ledger_is_refused(scene):
         db.execute("UPDATE format SET version = 99")
     with pytest.raises(HomeError, match="version 99 ledger"):
         Ledger(scene.home).releases()
+
+
+def test_a_newer_verdict_or_manifest_is_refused(scene):
+    scene.extract(CROWDED).run()
+    manifest = scene.home.published / scene.key / "datapackage.json"
+    manifest.write_text(manifest.read_text().replace('"version": 1', '"version": 99'))
+    assert "version 99 manifest" in verify_release(manifest.parent, Ledger(scene.home))[0]
+    with duckdb.connect(scene.home.ledger) as db:
+        db.execute("""UPDATE verdicts SET verdict = '{"version": 99}'""")
+    with pytest.raises(HomeError, match="version 99 verdict"):
+        Ledger(scene.home).verdicts()

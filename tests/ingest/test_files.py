@@ -2,10 +2,13 @@
 
 import gzip
 import io
+import zipfile
 from datetime import UTC, date, datetime
+from functools import partial
 
 import polars as pl
 import pytest
+import xlsxwriter
 
 from release_audit.errors import InputError
 from release_audit.ingest.read import read_extract
@@ -27,6 +30,18 @@ def saved(write):
     return buffer.getvalue()
 
 
+def workbook(file, **sheets):
+    with xlsxwriter.Workbook(file) as book:
+        for name, table in sheets.items():
+            table.write_excel(book, name)
+
+
+def zipped(size, file):
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", bytes(size))
+
+
+APART = TABLE.with_columns(Date=pl.col("datetime").dt.date(), Time=pl.col("datetime").dt.time()).drop("datetime")
 FORMS = {
     "tabs": CLEAN.replace(",", "\t"),
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
@@ -48,6 +63,11 @@ FORMS = {
     "parquet": saved(TABLE.write_parquet),
     "json lines": TABLE.write_ndjson(),
     "xlsx": saved(TABLE.write_excel),
+    "a later sheet": saved(partial(workbook, Notes=pl.DataFrame({"About": ["Week 11"]}), Taps=TABLE)),
+    "dates and times apart": APART.write_csv(time_format="%I:%M %p", date_format="%d/%m/%Y"),
+    "dates and times apart, parquet": saved(APART.write_parquet),
+    "dates and times apart, xlsx": saved(APART.write_excel),
+    "full-width digits": CLEAN.replace("48.5", "\uff14\uff18.5"),
 }
 
 
@@ -79,6 +99,11 @@ def test_no_header():
 def test_ids_are_text(wrap):
     rows = "".join(map(wrap, ["007", "7", "NA", "null", "1" * 19 + "1", "1" * 19 + "2"]))
     assert validated(rows if rows[0] == "{" else HEADER + rows).counts["people"] == 6
+
+
+def test_nan_in_json_lines_is_quarantined():
+    lines = FORMS["json lines"].replace("48.5", "NaN")
+    assert validated(lines, max_quarantined_share=0.5).quarantine.rows() == [(1, 1, "no position")]
 
 
 def test_a_late_decimal_is_kept():
@@ -174,6 +199,10 @@ def test_rows_outside_the_domain_are_left_out_but_not_quarantined():
         (FORMS["parquet"][:-20], "Parquet: it is cut short"),
         (FORMS["gzip"][:-20], "gzip: it is cut short"),
         (gzip.compress(b"\n" * (1 << 27), 9), "unpacks to more than"),
+        (saved(partial(zipped, 1 << 27)), "unpacks to more than"),
+        (FORMS["xlsx"][:-20], "Excel: it is cut short"),
+        (saved(partial(workbook, March=TABLE, April=TABLE)), "'March', 'April' all have these columns"),
+        (HEADER.strip() + ",x" * 20_000 + "\n", "20,000 columns"),
         (bytes(range(256)) * 9, "not CSV|no header"),
     ],
     ids=lambda value: value[:25] if isinstance(value, str) else "bytes",

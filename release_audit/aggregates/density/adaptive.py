@@ -182,7 +182,7 @@ def _unit_mean_square(weights: Floats, frequency: Floats) -> Floats:
 
 
 def _with_margins(table: Floats, by_place: Floats, by_bucket: Floats) -> Floats:
-    table = table * (by_place / table.sum(1))[:, None]
+    table *= (by_place / table.sum(1))[:, None]
     for _ in range(5):
         table *= by_bucket / table.sum(0)
         table *= (by_place / table.sum(1))[:, None]

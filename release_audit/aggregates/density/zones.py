@@ -94,11 +94,12 @@ def _first_met(tree: Any, geometries: Any) -> Keys:
 def read_zones(path: Path, id_property: str | None) -> Zones:
     with blaming("zones", path):
         features = _features(read_text(path))
-        shapes = shapely.make_valid([feature["shape"] for feature in features], method="structure")
+        shapes = np.array([feature["shape"] for feature in features])
+        if not (abs(shapely.get_coordinates(shapes)) <= [180, 90]).all():
+            raise InputError("The coordinates are not longitude and latitude in degrees. Export them as WGS 84.")
+        shapes = shapely.make_valid(shapes, method="structure")
         if flat := int((shapely.area(shapes) == 0).sum()):
             raise InputError(f"{flat:,} features have no area. Zones must be polygons.")
-        if (abs(shapely.total_bounds(shapes)) > [180, 90, 180, 90]).any():
-            raise InputError("The coordinates are not longitude and latitude in degrees. Export them as WGS 84.")
         ids = publishable_ids(_ids(features, id_property))
     order = ids.arg_sort().to_numpy()
     lng, lat = shapely.get_coordinates(shapely.point_on_surface(shapes[order])).T

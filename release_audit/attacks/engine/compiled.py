@@ -73,6 +73,6 @@ def _lower_popcount(_typing_context: Any, _word: Any) -> Any:
 
 
 popcount = cast(Callable[[np.uint64], int], intrinsic(_lower_popcount))
-prefetch = cast(Callable[[NDArray[Any], int], None], intrinsic(_lower_prefetch))
+prefetch = cast(Callable[[NDArray[Any], Any], None], intrinsic(_lower_prefetch))
 # In a kernel, int() leaves an unsigned number unsigned, and mixing the two kinds makes a float.
 signed = cast(Callable[[Any], int], np.int64)

@@ -4,7 +4,7 @@ import polars as pl
 
 from release_audit.attacks.engine.arrays import gather
 from release_audit.forms.form import Shows
-from release_audit.gate.attackers.trial import Attacker, Trial
+from release_audit.gate.attackers.trial import Attacker, Trial, showing
 from release_audit.gate.history import recall
 from release_audit.gate.results import Result
 from release_audit.places import EDGES
@@ -21,7 +21,7 @@ def attack(trial: Trial) -> Result:
         .with_columns(candidate.people.gather(gather(places.person, places.profile_of_items())))
     )
     tables = [held.with_columns(level=levels_of(trial.work, held), new=True)]
-    for other in trial.earlier(Shows.RECTANGLES):
+    for other in ATTACKER.recalls(trial.history()):
         before = recall(trial.work, other).filter(pl.col("person").is_in(candidate.people.implode()))
         tables.append(before.select(*EDGES, "person", level="promised", new=False).unique())
     worst = intersect(pl.concat(tables), odds_of(trial.policy))
@@ -48,4 +48,5 @@ ATTACKER = Attacker(
     "Intersects a person's rectangles, in this release and in earlier ones.",
     attack,
     needs=(Shows.RECTANGLES,),
+    recalls=lambda history: showing(Shows.RECTANGLES, history),
 )

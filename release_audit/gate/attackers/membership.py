@@ -5,8 +5,9 @@ from dataclasses import asdict
 import polars as pl
 
 from release_audit.forms.form import Shows
-from release_audit.gate.attackers.trial import Attacker, Trial
+from release_audit.gate.attackers.trial import Attacker, Trial, showing
 from release_audit.gate.history import recall
+from release_audit.gate.ledger import Published
 from release_audit.gate.results import Result
 from release_audit.numbering import number_column
 from release_audit.policy import Release
@@ -27,9 +28,7 @@ def _infer(trial: Trial) -> Result:
     from release_audit.forms.counts import defence_of, presence_of
 
     release, limit, past = trial.policy.release, trial.policy.gate.max_membership_auc, []
-    for other in [other for other in trial.earlier(Shows.COUNTS) if cells_of(other.release) == cells_of(release)][
-        -MOST_PAST:
-    ]:
+    for other in (other for other in _recalls(trial.history()) if _cells(other.release) == _cells(release)):
         table = recall(trial.work, other)
         place, rows = number_column(table["place"].to_physical())
         placed, places = table.with_columns(place=place), table.select(pl.col("place").gather(rows).cast(pl.String))
@@ -50,7 +49,15 @@ def _infer(trial: Trial) -> Result:
     return Result.of(worst.auc_high <= limit, finding, "AUC", worst.auc_high, limit, **figures)
 
 
-def cells_of(release: Release) -> tuple[object, ...]:
+def _recalls(history: list[Published]) -> list[Published]:
+    """The latest few of each kind."""
+    kinds: dict[object, list[Published]] = {}
+    for other in showing(Shows.COUNTS, history):
+        kinds.setdefault(_cells(other.release), []).append(other)
+    return [other for alike in kinds.values() for other in alike[-MOST_PAST:]]
+
+
+def _cells(release: Release) -> tuple[object, ...]:
     """What two releases must share for one to be the other's past."""
     return release.form, bool(release.locations) or release.h3_resolution, release.time_precision
 
@@ -75,4 +82,5 @@ ATTACKER = Attacker(
     "Knows a person's trace, and infers whether they are among those counted.",
     attack,
     needs=(Shows.COUNTS, Shows.NOISY_COUNTS),
+    recalls=_recalls,
 )

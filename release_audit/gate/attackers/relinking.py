@@ -10,7 +10,7 @@ from release_audit.attacks.traces import as_traces
 from release_audit.forms import form_named
 from release_audit.forms.form import Shows
 from release_audit.gate.attackers.linkage import judge_linking
-from release_audit.gate.attackers.trial import Attacker, Trial
+from release_audit.gate.attackers.trial import Attacker, Trial, showing
 from release_audit.gate.history import recall
 from release_audit.gate.ledger import Published
 from release_audit.gate.results import Result
@@ -21,12 +21,16 @@ from release_audit.protections.generalise import Generalised
 
 def attack(trial: Trial) -> Result | str:
     found = {"compares one period's pseudonyms with another's": _between_periods(trial)}
-    for earlier in trial.earlier(Shows.TRACES)[-1:]:
+    for earlier in _recalls(trial.history()):
         found[f"holds the earlier release {earlier.folder}"] = _to_earlier(trial, earlier)
     results = [judge_linking(linked, trial.policy.gate.relinking_limit, who) for who, linked in found.items() if linked]
     if not results:
         return "Pseudonyms do not change within this release, and this home has no earlier one with traces."
     return max(results, key=lambda result: result.severity)
+
+
+def _recalls(history: list[Published]) -> list[Published]:
+    return showing(Shows.TRACES, history)[-1:]
 
 
 def _between_periods(trial: Trial) -> Linked | None:
@@ -65,5 +69,9 @@ def _in_cells(side: Generalised, h3_resolution: int) -> Generalised:
 
 
 ATTACKER = Attacker(
-    "relinking_risk", "Linkability", "Matches pseudonyms by habit, between periods and to the last release.", attack
+    "relinking_risk",
+    "Linkability",
+    "Matches pseudonyms by habit, between periods and to the last release.",
+    attack,
+    recalls=_recalls,
 )

@@ -28,9 +28,6 @@ class Trial:
     def candidate(self) -> Generalised:
         return self.work.candidate()
 
-    def earlier(self, showing: Shows) -> list[Published]:
-        return [other for other in self.history() if showing in form_named(other.release.form).shows]
-
 
 @dataclass(frozen=True)
 class Attacker:
@@ -41,7 +38,12 @@ class Attacker:
     description: str
     attack: Callable[[Trial], Result | str]
     needs: tuple[Shows, ...] = (Shows.TRACES,)  # any of these
+    recalls: Callable[[list[Published]], list[Published]] = lambda _history: []  # what `purge` must keep for it
 
     def excuse(self, form: Form) -> str | None:
         """Why a form gives this attacker nothing to attack, if it does not."""
         return None if set(self.needs) & set(form.shows) else f"This form has no {self.needs[0]}."
+
+
+def showing(shown: Shows, history: list[Published]) -> list[Published]:
+    return [release for release in history if shown in form_named(release.release.form).shows]
