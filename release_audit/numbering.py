@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.arrays import offsets, pair, ranges, rank
+from release_audit.attacks.engine.arrays import gather, invert, number, pair, rank
 from release_audit.attacks.engine.compiled import Ids
 
 
@@ -22,15 +22,14 @@ def number_column(column: pl.Series) -> tuple[Ids, Ids]:
         )
         if column.dtype != pl.UInt64 or distinct[0] >= 0:
             return codes, rows
-    # Extracts mostly keep a person's rows together, and then only the first of each run needs a look-up.
-    sizes, values = column.rle().struct.unnest().select("len", "value").get_columns()
-    keys = (
-        values.cast(pl.Enum(values.unique().sort())).to_physical()
-        if values.dtype == pl.String
-        else values.rank("dense")
-    )
-    codes, _, runs = rank(keys.to_numpy())
-    return ranges(codes, sizes.to_numpy(), stride=0), offsets(sizes.to_numpy())[runs]
+    if column.dtype == pl.String:
+        codes, _, rows = number(column.hash().to_numpy().view(np.int64))
+        distinct = column.gather(rows)
+        if distinct.gather(codes).equals(column):  # Else two values share a hash.
+            order = distinct.arg_sort().to_numpy()
+            return gather(invert(order), codes), rows[order]
+    codes, _, rows = rank(column.rank("dense").to_numpy())
+    return codes, rows
 
 
 def number_rows(table: pl.DataFrame) -> tuple[Ids, Ids]:

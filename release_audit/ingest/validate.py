@@ -45,7 +45,8 @@ class Validated(NamedTuple):
 def validate_rows(
     raw: pl.DataFrame, policy: Policy, locations: Locations | None, more_faults: Mapping[str, pl.Expr] | None = None
 ) -> Validated:
-    rows = _parse(raw, policy, locations)
+    uid, ids = _number_ids(raw["uid"])
+    rows = _parse(raw.with_columns(uid=uid), policy, locations)
     faults = _FAULTS | ({"no rectangle": ~is_rectangle()} if "south" in raw else {})
     faults |= (_POSITION_FAULTS if locations is None else _CATALOGUE_FAULTS) | dict(more_faults or {})
     bad = rows.lazy().select(pl.any_horizontal(faults.values())).collect().to_series()
@@ -76,7 +77,12 @@ def validate_rows(
         "outside_domain": len(usable) - len(inside),
     }
     quarantine = rejected.select("part", "row", "reason").sort("part", "row")
-    return Validated(visits, inside.select("uid")[people], quarantine, counts)
+    return Validated(
+        visits,
+        (inside["uid"][people] if ids is None else ids.gather(inside["uid"][people])).to_frame("uid"),
+        quarantine,
+        counts,
+    )
 
 
 def period_of(visits: pl.DataFrame) -> tuple[datetime, datetime]:
@@ -86,11 +92,19 @@ def period_of(visits: pl.DataFrame) -> tuple[datetime, datetime]:
     return start, end
 
 
+def _number_ids(uid: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+    """Each row's id as a number, or null for none, and the ids by number. Ids that are numbers stay as they are."""
+    if uid.dtype.is_integer():
+        return uid, None
+    codes, rows = number_column((uid if uid.dtype == pl.String else as_text(uid)).fill_null(""))
+    ids = as_text(uid.gather(rows))  # Only the distinct ones need cleaning, after which some may be equal.
+    return (ids.rank("dense") - 1).gather(codes), ids.drop_nulls().unique().sort()
+
+
 def _parse(raw: pl.DataFrame, policy: Policy, locations: Locations | None) -> pl.DataFrame:
     if DATE in raw:
         raw = raw.with_columns(with_dates(raw["datetime"], raw[DATE])).drop(DATE)
     rows = raw.with_columns(
-        uid=raw["uid"] if raw["uid"].dtype.is_integer() else as_text(raw["uid"]),
         datetime=parse_times(raw["datetime"], policy.input.timezone, policy.input.datetime_format),
     )
     if "south" in raw:
