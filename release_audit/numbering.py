@@ -24,9 +24,9 @@ def number_column(column: pl.Series) -> tuple[Ids, Ids]:
             return codes, rows
     if column.dtype == pl.String:
         codes, _, rows = number(column.hash().to_numpy().view(np.int64))
-        distinct = column.gather(rows)
-        if distinct.gather(codes).equals(column):  # Else two values share a hash.
-            order = distinct.arg_sort().to_numpy()
+        values = column.gather(rows)
+        if values.gather(codes).equals(column):  # Else two values share a hash.
+            order = values.arg_sort().to_numpy()
             return gather(invert(order), codes), rows[order]
     codes, _, rows = rank(column.rank("dense").to_numpy())
     return codes, rows

@@ -4,6 +4,8 @@ import pytest
 
 from release_audit.city import city
 from release_audit.cli.suggest import suggest_and_show
+from release_audit.forms import FORMS
+from release_audit.gate.ledger import Ledger
 from release_audit.presets import preset_policy
 from tests.scenes import Scene, command, visits
 
@@ -20,11 +22,30 @@ def test_every_suggestion_is_published_as_promised(scene, tmp_path, preset):
         assert len(fresh.release) == suggestion.rows
 
 
+def test_every_other_form_is_offered_at_no_cost_and_published_as_promised(scene, tmp_path):
+    rows, rest = visits((1_500, "AABB"), (1_000, "CCD"), (1, "EF")), "\nepsilon = 5\n[budget]\nepsilon = 5"
+    scene.home.initialise()
+    scene.policy(f"[release]\nform = 'cloaked'{rest}").extract(rows)
+    found = {
+        each.release["form"]: each for each in suggest_and_show(scene.home, tmp_path / "week.csv", None).suggestions
+    }
+    assert set(found) == set(FORMS)
+    assert Ledger(scene.home).charges() == {}
+    for form in FORMS[1:]:
+        fresh = Scene(tmp_path / form).policy(found[form].policy_lines + rest).extract(rows)
+        fresh.home.initialise()
+        assert (fresh.run(), len(fresh.release)) == ("published", found[form].rows)
+        assert ("Chosen from the data" in fresh.report) == (form == "density")
+    scene.policy(found["density"].policy_lines.replace("chosen_from_data = true", "") + rest).run()
+    assert "Chosen from the data" in scene.report
+
+
 def test_too_few_people_get_no_suggestion(scene, tmp_path):
     scene.extract(visits((19, "AB")))
     assert suggest_and_show(scene.home, tmp_path / "week.csv", None).suggestions == []
 
 
+@pytest.mark.slow
 def test_the_demo_blocks_suggests_and_publishes(tmp_path):
     result = command("demo", cwd=tmp_path)
     assert result.returncode == 0

@@ -26,9 +26,9 @@ from release_audit.wording import metres
 from release_audit.workspace import Workspace
 
 _PARTITIONINGS = {
-    "crp": "Everyone has the same tiling.",
-    "irp": "Each person has a tiling of their own.",
-    "iip": "Each person's private places have rectangles of their own, and other places are single cells.",
+    "crp": "",
+    "irp": " Each person has a tiling of their own.",
+    "iip": " Each person's private places have rectangles of their own, and other places are single cells.",
 }
 
 
@@ -46,10 +46,11 @@ class Cloaked(Trajectories):
     def place(self, work: Workspace) -> Placement:
         release, visits, odds = work.policy.release, work.validated(), odds_of(work.policy)
         own = read_side_table(release, "privacy_levels", LEVELS_COLUMNS)
-        made = promises(odds.grid, release, visits, work.ids(), own)
-        if "south" in visits.columns:  # Another system made these. They are audited as they stand.
+        if "south" in visits:  # Another system made these. They are audited as they stand, and all carry the promise.
+            made = promises(odds.grid, release.model_copy(update={"partitioning": "crp"}), visits, work.ids(), own)
             place, rows = number_rows(visits.select(EDGES))
             return Placement(pl.Series(place), as_places(visits.select(EDGES)[rows]), {"promises": made})
+        made = promises(odds.grid, release, visits, work.ids(), own)
         position = (visits[name].to_numpy() for name in ("person", "lat", "lng"))
         boxes = rectangles(odds.grid, _partitions(work, odds.grid, made), *position)
         place, rows = number_rows(pl.DataFrame(boxes._asdict()))
@@ -82,7 +83,7 @@ class Cloaked(Trajectories):
         release, (holds, found) = policy.release, super().methods(policy)
         where = " around a private place" if release.partitioning == "iip" else ""
         return (
-            f"{holds} A place is a rectangle. data.geojson has the same rows. {_PARTITIONINGS[release.partitioning]}",
+            f"{holds} A place is a rectangle. data.geojson has the same rows.{_PARTITIONINGS[release.partitioning]}",
             f"{found} Even where a person's rectangles{where} are intersected, no {metres(release.cell_m)} cell "
             f"is likelier than {release.max_location_probability:g}.",
         )

@@ -91,7 +91,14 @@ class Ledger:
                 verdict.decided_at.replace(tzinfo=None),
                 (verdict.candidate_sha256, verdict.policy_sha256),
             )
-            row = (number, verdict.extract, decided_at, verdict.passed, *digests, verdict.model_dump_json())
+            row: tuple[Any, ...] = (
+                number,
+                verdict.extract,
+                decided_at,
+                verdict.passed,
+                *digests,
+                verdict.model_dump_json(),
+            )
             db.execute("INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?)", row)
             figures = ("smallest_crowd", "max_risk", "mean_risk", "share_unique")
             rows = [
@@ -106,7 +113,8 @@ class Ledger:
                 )
                 for name, result in verdict.attackers.items()
             ]
-            db.executemany("INSERT INTO attacker_results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            for row in rows:
+                db.execute("INSERT INTO attacker_results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def verdicts(self) -> list[Verdict]:
         """All verdicts, oldest first."""

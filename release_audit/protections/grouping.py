@@ -5,12 +5,14 @@ attacker. This is greedy: it founds groups on the longest *patterns* of shared i
 splits can find, lets everyone who holds such a pattern join, and then turns to shorter ones.
 """
 
+from threading import Event
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from release_audit.attacks.engine.compiled import Ids, Mask, kernel, step
+from release_audit.attacks.engine.arrays import ranges
+from release_audit.attacks.engine.compiled import Ids, Mask, kernel, prefetch, step
 from release_audit.attacks.engine.profiles import Profiles
 
 TRIES = 12  # splits for each length of pattern; ten times as many keep about 1% more
@@ -25,14 +27,19 @@ class _State(NamedTuple):
     ungrouped: Mask  # by profile
 
 
-def group_identical(profiles: Profiles, size: int, tries: int = TRIES) -> Mask:
+def group_identical(profiles: Profiles, size: int, tries: int = TRIES, stop: Event | None = None) -> Mask:
     """Which items to keep, so that each profile that keeps any is identical to at least `size` - 1 others.
 
     Items must be distinct within a profile, and no two profiles of one person may share any.
     """
-    # Short profiles have the fewest options, so they are the first to found a group.
-    shortest_first = np.argsort(profiles.sizes, kind="stable").astype(np.uint32)
-    rng = np.random.default_rng(_SEED)
+    # Short profiles have the fewest options, so they are the first to found a group. They are copied
+    # in that order, since every split reads them so.
+    order = np.argsort(profiles.sizes, kind="stable")
+    rows, profiles, rng = (
+        ranges(profiles.start[order], profiles.sizes[order]),
+        profiles.take(order),
+        np.random.default_rng(_SEED),
+    )
 
     def new_state() -> _State:
         return _State(
@@ -40,7 +47,7 @@ def group_identical(profiles: Profiles, size: int, tries: int = TRIES) -> Mask:
         )
 
     def found_groups(state: _State, length: int) -> Ids:
-        pool = shortest_first[(state.ungrouped & (profiles.sizes >= length))[shortest_first]]
+        pool = np.flatnonzero(state.ungrouped & (profiles.sizes >= length)).astype(np.uint32)
         if len(pool) < size:
             return pool[:0]
         return _found_groups(state, pool, rng.lognormal(0, _NOISE, profiles.item_count), size, length)
@@ -48,10 +55,12 @@ def group_identical(profiles: Profiles, size: int, tries: int = TRIES) -> Mask:
     trial, state = new_state(), new_state()
     found_groups(trial, 1)
     length = int(np.add.reduceat(trial.kept, profiles.start[:-1], dtype=np.uint32).max())
-    while length:
+    while length and not (stop and stop.is_set()):
         _join(state, np.concatenate([found_groups(state, length) for _ in range(tries)]), profiles.item_count)
         length = min(length - 1, length * 9 // 10 + 1)
-    return state.kept
+    kept = np.empty_like(state.kept)
+    kept[rows] = state.kept
+    return kept
 
 
 @kernel
@@ -72,8 +81,11 @@ def _found_groups(state: _State, members: Ids, favour: NDArray[np.float64], size
         waiting, turn = waiting - 1, turn + 1
         first, last = parts[waiting, 0], parts[waiting, 1]
         items = shared = choices = listed = 0
-        for p in members[first:last]:
-            for i in item[start[p] : start[p + 1]]:
+        for at in range(first, last):
+            if at + 12 < last:
+                prefetch(start, members[at + 12])
+                prefetch(item, start[members[at + 6]])
+            for i in item[start[members[at]] : start[members[at] + 1]]:
                 touched[items] = i
                 items += count[i] == 0
                 count[i] += 1

@@ -5,8 +5,12 @@ any company. One method keeps those whole, so the best keeps no less than droppi
 """
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
+from fractions import Fraction
 from math import ceil, inf
+from threading import Event
 
 import numpy as np
 
@@ -43,28 +47,43 @@ def suppress(visits: Visits, gate: Gate, runner: Runner) -> Mask:
     # Groups of this size meet every limit, whatever else holds; smaller crowds often do.
     surely = ceil(1 / exactly(min(gate.max_risk, gate.max_mean_risk or 1, gate.linkage_limit, gate.relinking_limit)))
     items, crowd = knowledge.location_time(visits).facts, gate.crowd
-    best = group_identical(items, surely)
-    while True:
-        excess = inf
-        for kept in _options(visits, items, gate, crowd, runner, int(best.sum())):
-            excess = min(excess, over := _excess(visits, items, kept, gate, runner))
-            if over > 1:
-                break
-            best = max(kept, best, key=np.count_nonzero)
-        if excess <= 1 or crowd >= surely:
-            return best
-        crowd = min(surely, max(crowd + 1, ceil(crowd * min(excess, 2))))
+    with ThreadPoolExecutor(1) as beside, ExitStack() as leaving:
+        leaving.callback((stop := Event()).set)  # Ctrl-C need not wait for the other thread to finish.
+        grouping, best = beside.submit(group_identical, items, surely, stop=stop), np.zeros(len(items.item), np.bool_)
+
+        def best_so_far() -> Mask:
+            return max(best, grouping.result(), key=np.count_nonzero)
+
+        while True:
+            excess = inf
+            for kept in _options(visits, items, gate, crowd, runner, best_so_far):
+                excess = min(excess, over := _excess(visits, items, kept, gate, runner))
+                if over > 1:
+                    break
+                best = max(kept, best, key=np.count_nonzero)
+            if excess <= 1 or crowd >= surely:
+                return best_so_far()
+            crowd = min(surely, max(crowd + 1, ceil(crowd * min(excess, 2))))
+
+
+def _most_classes(gate: Gate, pseudonyms: int) -> Fraction:
+    """Identical pseudonyms yield one right link between them at most, so this many kinds bound every linking attack."""
+    return exactly(min(gate.linkage_limit, gate.relinking_limit)) * pseudonyms
+
+
+def _classes(visits: Visits, items: Profiles, kept: Mask) -> tuple[Visits, int]:
+    """What is left, and how many kinds of identical pseudonyms it has."""
+    left = visits.keep(kept)[0]
+    twin = left.places.with_items(items.item[kept], items.item_count).first_twins(np.ones(len(left.places), np.bool_))
+    return left, int(np.count_nonzero(twin == np.arange(len(twin))))
 
 
 def _excess(visits: Visits, items: Profiles, kept: Mask, gate: Gate, runner: Runner) -> float:
     """By what factor some visits are over the limits on averages: the mean risk, and linkage."""
     if not kept.any():
         return 0
-    left = visits.keep(kept)[0]
-    # Identical pseudonyms yield one right link between them at most, so this bounds every linking attack.
-    twin = left.places.with_items(items.item[kept], items.item_count).first_twins(np.ones(len(left.places), np.bool_))
-    classes = int(np.count_nonzero(twin == np.arange(len(twin))))
-    excess = float(classes / (exactly(min(gate.linkage_limit, gate.relinking_limit)) * len(twin)))
+    left, classes = _classes(visits, items, kept)
+    excess = float(classes / _most_classes(gate, len(left.places)))
     if excess <= 1 and gate.max_mean_risk is not None:
         mean = max(float(np.mean(1 / model.person_crowds(left, gate, runner))) for model in MODELS)
         return max(excess, mean / gate.max_mean_risk + 1e-9)  # so that rounding never makes the gate disagree
@@ -77,7 +96,9 @@ def drop_failing(visits: Visits, gate: Gate, crowd: int, runner: Runner) -> Mask
     return _until_all_pass(visits, gate, crowd, runner, lambda kept, crowds: kept & np.repeat(crowds >= crowd, sizes))
 
 
-def _options(visits: Visits, items: Profiles, gate: Gate, crowd: int, runner: Runner, to_beat: int) -> Iterator[Mask]:
+def _options(
+    visits: Visits, items: Profiles, gate: Gate, crowd: int, runner: Runner, best: Callable[[], Mask]
+) -> Iterator[Mask]:
     """Two ways to a crowd: grouping suits a strong attacker, and trimming a weak one or a crowded form.
 
     Trimming leaves more distinct pseudonyms, so it is not worth trying if grouping leaves too many.
@@ -87,10 +108,14 @@ def _options(visits: Visits, items: Profiles, gate: Gate, crowd: int, runner: Ru
     if len(rest):
         grouped[ranges(items.start[rest], items.sizes[rest])] = group_identical(items.take(rest), crowd)
     yield grouped
-    to_beat = max(to_beat, int(np.count_nonzero(grouped)))
+    to_beat = max(np.count_nonzero(best()), np.count_nonzero(grouped))
 
     def trim(kept: Mask, crowds: Ids) -> Mask:
         failing = crowds < crowd
+        # Those who pass already will mostly stay as they are. If they are too varied, the result could be linked.
+        passing = kept & ~np.repeat(failing, items.sizes)
+        if passing.any() and _classes(visits, items, passing)[1] > _most_classes(gate, len(items)):
+            return np.zeros_like(kept)
         if np.count_nonzero(failing) > _PATIENT_ABOVE:
             # Trimming the worst cases first often makes company for the others.
             failing &= crowds <= np.median(crowds[failing])

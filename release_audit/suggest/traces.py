@@ -1,13 +1,17 @@
 """The best trajectories, and cloaked ones, for each purpose. Screening estimates what suppression would keep."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from math import ceil, sqrt
 from typing import Any, NamedTuple
 
 import h3
 import numpy as np
+import polars as pl
 
 from release_audit.attacks import knowledge
+from release_audit.attacks.engine.shards import core_count
 from release_audit.forms.form import Shows
 from release_audit.policy import Release
 from release_audit.precision import start_of_bucket
@@ -87,19 +91,24 @@ def _screen(rehearsal: Rehearsal) -> Iterator[Estimate]:
     resolutions = [own] if locations else sorted({own, *range(_FINEST + 1)}, reverse=True)
     if "south" in validated:  # Their centres tell given rectangles apart.
         resolutions = [15]
-    for done, resolution in enumerate(resolutions):
-        rehearsal.progress("screening forms", done / len(resolutions))
-        placed, places = assign_places(sample, resolution, locations)
-        for buckets, precision in precisions.items():
-            seen = set()
-            for pseudonyms in _PSEUDONYMS:
-                form = {"h3_resolution": resolution, "time_precision": precision, "pseudonyms": pseudonyms}
-                generalised = generalise(placed, places, Release.model_validate(form), policy.sensitive_column)
-                if len(generalised.visits.places) not in seen:
-                    seen.add(len(generalised.visits.places))
-                    yield Estimate.model_validate(form | {"buckets": buckets} | _estimate(generalised, crowd))
-        if len(places) == 1:
-            break
+
+    def screen(resolution: int, placed: tuple[pl.DataFrame, pl.DataFrame], buckets: int) -> list[Estimate]:
+        found: dict[int, Estimate] = {}  # by their number of pseudonyms
+        for pseudonyms in _PSEUDONYMS:
+            form = {"h3_resolution": resolution, "time_precision": precisions[buckets], "pseudonyms": pseudonyms}
+            generalised = generalise(*placed, Release.model_validate(form), policy.sensitive_column)
+            if (count := len(generalised.visits.places)) not in found:
+                found[count] = Estimate.model_validate(form | {"buckets": buckets} | _estimate(generalised, crowd))
+        return list(found.values())
+
+    with ThreadPoolExecutor(core_count()) as pool:
+        for done, resolution in enumerate(resolutions):
+            rehearsal.progress("screening forms", done / len(resolutions))
+            placed = assign_places(sample, resolution, locations)
+            for estimates in pool.map(partial(screen, resolution, placed), precisions):
+                yield from estimates
+            if len(placed[1]) == 1:
+                break
 
 
 def _estimate(generalised: Generalised, crowd: int) -> dict[str, float]:

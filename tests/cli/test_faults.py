@@ -22,6 +22,8 @@ from release_audit.gate.verify import verify_release
 from release_audit.home import Home
 from tests.scenes import CROWDED, DENSITY, MONDAY, command, visits
 
+pytestmark = pytest.mark.slow
+
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 

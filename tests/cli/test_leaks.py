@@ -13,6 +13,8 @@ from release_audit import workspace
 from release_audit.home import Home
 from tests.scenes import CROWDED, DENSITY, command
 
+pytestmark = pytest.mark.slow
+
 PLANTED = {"uid": "zq81xk", "datetime": datetime(2026, 3, 2, 8, 47, 53), "lat": 48.0000317, "lng": 2.0000419}
 SIGNS = ["zq81xk", "03-02T08:47:53", "03-02 08:47:53", "1772441273", "8.0000317", "5.0000317", "2.0000419", "Wyvernia"]
 

@@ -98,6 +98,7 @@ def test_an_extract_is_tried_again_for_as_long_as_the_ledger_is_away(scene, monk
     assert len(scene.published) == 1
 
 
+@pytest.mark.slow
 def test_twenty_extracts_at_once_in_every_format_and_one_of_them_broken(scene):
     writers = [pl.DataFrame.write_csv, pl.DataFrame.write_parquet, pl.DataFrame.write_ndjson, pl.DataFrame.write_excel]
     inbox = scene.policy(AT_ONCE).home.inbox

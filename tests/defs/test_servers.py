@@ -17,6 +17,8 @@ from release_audit.defs import instance
 from release_audit.defs.instance import open_instance
 from tests.scenes import CROWDED, RISKY
 
+pytestmark = pytest.mark.slow
+
 CHECKOUT = Path(__file__).parents[2]
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 

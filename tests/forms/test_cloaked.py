@@ -30,6 +30,12 @@ def test_a_common_tiling_is_published_and_passes_again_as_given(scene, tmp_path)
     assert Scene(tmp_path / "fresh").policy(CLOAKED).extract(pl.read_csv(folder / "data.csv")).run() == "published"
 
 
+def test_exact_positions_given_as_rectangles_are_blocked(scene):
+    rows = CROWDED.select("uid", "datetime", south="lat", west="lng", north="lat", east="lng")
+    assert scene.policy(CLOAKED + "partitioning = 'iip'").extract(rows).run() == "blocked"
+    assert scene.verdict["deciding_attacker"] == "intersection_risk"
+
+
 def test_the_geojson_has_the_same_rows_and_is_cut_at_the_date_line(scene):
     rows = visits((40, "AB")).with_columns(lng=179.9999, kind=pl.lit('a "b", c'))
     assert scene.policy(CLOAKED + "partitioning = 'irp'\n[attributes.kind]" + LAX).extract(rows).run() == "published"

@@ -57,7 +57,7 @@ class Domain:
         if inside.is_empty():
             raise InputError("No row lies in the release's zones or places. Latitude and longitude may be swapped.")
         starts = self.times.to_physical()
-        bucket = (starts.search_sorted(inside["datetime"].to_physical(), "right") - 1).to_numpy(writable=True)
+        bucket = (starts.search_sorted(inside["datetime"].to_physical(), "right").clip(1) - 1).to_numpy(writable=True)
         profile, people, _ = rank(inside["person"].to_numpy())
         return index_visits(
             profile,

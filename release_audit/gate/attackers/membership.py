@@ -59,7 +59,7 @@ def _recalls(history: list[Published]) -> list[Published]:
 
 def _cells(release: Release) -> tuple[object, ...]:
     """What two releases must share for one to be the other's past."""
-    return release.form, bool(release.locations) or release.h3_resolution, release.time_precision
+    return release.form, None if release.locations else release.h3_resolution, release.time_precision
 
 
 def _self_check(trial: Trial) -> Result:
