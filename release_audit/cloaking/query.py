@@ -68,8 +68,8 @@ def beside_truth(figures: pl.DataFrame, exact: pl.DataFrame, min_count: int) -> 
 
 
 def best_min_prob(compared: pl.DataFrame, min_count: int) -> float:
-    """The lowest of 0, 0.05, ... 1 at which the two error rates together are least. From `beside_truth`."""
-    choices = [step / 20 for step in range(21)]
+    """The lowest of 0, 0.01, ... 1 at which the two error rates together are least. From `beside_truth`."""
+    choices = [step / 100 for step in range(101)]
     wrong = compared.select((is_dense(min_count, p) != pl.col("dense")).sum().alias(str(p)) for p in choices).row(0)
     return choices[wrong.index(min(wrong))]
 

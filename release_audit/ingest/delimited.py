@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Sequence
 from itertools import islice
@@ -101,7 +102,11 @@ def _find_layout(text: bytes, wanted: Wanted, names: Sequence[str] | None) -> _L
         return header
     if len(first.names) >= len(wanted.given) and first.separator != " " and not has_data(first):
         return first
+    example = [
+        *wanted.given,
+        *(f"other{number}" for number in range(1, min(len(widest.names), 20) - len(wanted.given) + 1)),
+    ]
     raise InputError(
         "The file has no header that names its columns. Add one, or list them in order under [input] in the "
-        'policy, such as columns = ["uid", "datetime", "lat", "lng"].'
+        f"policy, such as columns = {json.dumps(example)}."
     )

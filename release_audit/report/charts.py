@@ -144,6 +144,7 @@ def roc(curves: Mapping[str, Sequence[float]]) -> Markup:
 def series(points: pl.DataFrame) -> Markup:
     """`true` and `released` people at each `point` in time."""
     axes, times = _axes("", "People", width=9.2, height=2.2), points["point"].dt.replace_time_zone(None).to_numpy()
+    axes.set_position((0.11, 0.24, 0.88, 0.72))
     marker = "o" if len(points) < 40 else ""
     axes.plot(times, points["true"], color=_GREY, marker=marker, label="True")
     axes.plot(times, points["released"], "--", color=_BLUE, marker=marker, markersize=3, label="Released")
