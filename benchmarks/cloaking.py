@@ -69,7 +69,8 @@ def _errors(rules: list[float | None], trips: int, cell_m: float, window: int, m
         ask = partial(dense_areas, min_count=min_count, cell_m=cell_m, **window_of)
         truth = ask(cloak(rows, cell_m=cell_m, max_location_probability=1)[0])
         cloaked = [
-            cloak(rows, cell_m=cell_m, partitions=_partitions(name, rows, cell_m, rng))[0] for name in PARTITIONINGS
+            cloak(rows, cell_m=cell_m, max_location_probability=1, partitions=_partitions(name, rows, cell_m, rng))[0]
+            for name in PARTITIONINGS
         ]
         found.append([[query_errors(ask(table, min_prob=rule), truth) for rule in rules] for table in cloaked])
     return np.nanmean(np.array(found, float), axis=0)

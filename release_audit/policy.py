@@ -43,7 +43,7 @@ _RESERVED = {
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Risk = Annotated[float, Field(gt=0, le=1)]
-Delta = Annotated[float, Field(ge=1e-15, le=1e-3)]
+Delta = Annotated[float, Field(ge=0, le=1e-3)]
 Reason = Annotated[str, Field(pattern=r"\w")]
 
 # Keys of [release] that name a file. Its path is relative to the policy, and its content is part of the policy.
@@ -88,7 +88,7 @@ class Release(Section):
     min_count: Annotated[int, Field(ge=1)] | None = None
     sticky_noise: bool = False
 
-    epsilon: Annotated[float, Field(ge=0.001, le=20)] = 0.3
+    epsilon: Annotated[float, Field(ge=0.001, le=1_000)] = 0.3
     delta: Delta = 1e-7
     mechanism: Literal["auto", "fourier", "laplace"] = "auto"
     zones: str | None = None
@@ -120,6 +120,12 @@ class Release(Section):
         if bounds and not (-90 <= bounds[0] < bounds[2] <= 90 and abs(bounds[1]) <= 180 and abs(bounds[3]) <= 180):
             raise ValueError("must be [south, west, north, east] in degrees, with south below north.")
         return bounds
+
+    @model_validator(mode="after")
+    def _delta_for_gaussian_noise(self) -> Self:
+        if self.delta < 1e-30 and self.mechanism != "laplace":
+            raise ValueError('needs a delta of at least 1e-30, unless mechanism is "laplace".')
+        return self
 
     @model_validator(mode="after")
     def _whole_period(self) -> Self:

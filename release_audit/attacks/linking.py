@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from release_audit.attacks.engine.arrays import group, number, pair
-from release_audit.attacks.engine.compiled import Floats, Keys
+from release_audit.attacks.engine.compiled import Keys
 from release_audit.attacks.engine.shards import core_count
 from release_audit.attacks.traces import Traces
-from release_audit.linkage.components import Component, Difference, Shares, WeightedSum, chunks
+from release_audit.linkage.components import Component, Difference, Shares, WeightedSum, chunks, mid_ranks
 from release_audit.linkage.standing import leaders_top
 
 MOST_PAIRS = 100_000_000  # for each configuration; beyond that, classes are sampled
@@ -59,17 +59,13 @@ def _by_habits(targets: Traces, known: Traces, rows: Keys) -> Parts:
 
 def _by_ranked_habits(targets: Traces, known: Traces, rows: Keys) -> Parts:
     """Ranks, each within its own table, undo outliers and shifts."""
-
-    def ranked(values: Floats) -> Floats:
-        _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-        ranks: Floats = ((np.cumsum(counts) - counts / 2) / len(values))[which]
-        return ranks
-
     parts: Parts = []
     for raw, released in zip(known.habits, targets.habits, strict=True):
         if np.ptp(raw):
-            ranks = ranked(raw)
-            parts.append((1.0, Difference(ranks, (ranks if released is raw else ranked(released))[rows])))
+            ranks = mid_ranks(raw) / len(raw)
+            parts.append(
+                (1.0, Difference(ranks, (ranks if released is raw else mid_ranks(released) / len(released))[rows]))
+            )
     return parts
 
 

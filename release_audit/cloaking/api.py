@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field
 
-from release_audit.cloaking.grid import Grid
+from release_audit.cloaking.grid import MOST_SIDE, Grid
 from release_audit.cloaking.intersection import intersect
 from release_audit.cloaking.partitions import PRIVATE, draw_partitions, rectangles
-from release_audit.cloaking.promises import LEVELS_COLUMNS, PRIOR_COLUMNS, Odds, promised, promises
+from release_audit.cloaking.promises import LEVELS_COLUMNS, PRIOR_COLUMNS, Odds, as_promised, promised, promises
 from release_audit.cloaking.quadrants import quadrants
 from release_audit.cloaking.query import Errors, cell_figures, errors_of, is_dense
 from release_audit.errors import InputError
@@ -31,10 +31,10 @@ class Partition(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     cell_m: float
-    height: PositiveInt
-    width: PositiveInt
-    row_offset: NonNegativeInt = 0
-    column_offset: NonNegativeInt = 0
+    height: int = Field(ge=1, le=MOST_SIDE)
+    width: int = Field(ge=1, le=MOST_SIDE)
+    row_offset: int = Field(default=0, ge=0, lt=MOST_SIDE)
+    column_offset: int = Field(default=0, ge=0, lt=MOST_SIDE)
     private: tuple[tuple[int, int, int, int], ...] = ()
 
     @classmethod
@@ -57,11 +57,12 @@ class Partition(BaseModel):
 
 
 def cloak(
-    traj: Any, *, partitions: pl.DataFrame | None = None, privacy_levels: Any = None, **settings: Any
+    traj: Any, *, partitions: pl.DataFrame | None = None, privacy_levels: Any = None, prior: Any = None, **settings: Any
 ) -> tuple[Any, pl.DataFrame]:
     """Each row's `uid`, `datetime` and rectangle, and everyone's partitions.
 
     Pass those `partitions` to every later call: people in them keep theirs, and others are added.
+    Rows whose rectangle then breaks a promise, or does under a `prior`, are left out.
     """
     frame, policy = UserFrame(traj, "traj"), settings_as_policy(settings)
     given = {role: getattr(policy.input, f"{role}_col") for role in ("uid", "datetime", "lat", "lng")}
@@ -83,8 +84,11 @@ def cloak(
     boxes = rectangles(
         grid, drawn[look_up(ids, drawn["uid"])], person, visits["lat"].to_numpy(), visits["lng"].to_numpy()
     )
-    table = pl.DataFrame({"uid": uid, "datetime": frame.column(names["datetime"])}).hstack(grid.edges(boxes))
-    return frame.alike(table), drawn
+    table = pl.DataFrame({"uid": uid, "datetime": frame.column(names["datetime"])})
+    if partitions is None and prior is None:  # Fresh partitions keep every promise.
+        return frame.alike(table.hstack(grid.edges(boxes))), drawn
+    place, edges = as_promised(Odds(grid, columns_of(prior, "prior", PRIOR_COLUMNS)), visits["person"], boxes, made)
+    return frame.alike(table.filter(place.is_not_null()).hstack(edges[place.drop_nulls()])), drawn
 
 
 def adaptive_cloak(traj: Any, *, k: int, bounds: Sequence[float], min_m: float = 25, **settings: Any) -> Any:

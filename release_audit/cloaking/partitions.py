@@ -11,6 +11,8 @@ import polars as pl
 
 from release_audit.attacks.engine.arrays import offsets, pair, rank
 from release_audit.attacks.engine.compiled import Floats, Ids, Keys, kernel, step
+from release_audit.attacks.knowledge import top_two
+from release_audit.attacks.visits import index_visits
 from release_audit.cloaking.grid import MOST_SIDE, Bands, Boxes, Grid
 from release_audit.errors import InputError
 from release_audit.places import centres
@@ -92,28 +94,9 @@ def rectangles(grid: Grid, partitions: pl.DataFrame, person: Ids, lat: Floats, l
 def most_visited(grid: Grid, visits: pl.DataFrame) -> pl.DataFrame:
     """A position in each person's two most visited cells, as `person`, `lat` and `lng`. Ties go to the south-west."""
     cell, keys, _ = rank(pair(*grid.cells(visits["lat"].to_numpy(), visits["lng"].to_numpy())))
-    chosen = _top_two(np.sort(pair(visits["person"].to_numpy(), cell)))
-    return grid.cell_edges(keys[chosen & 0xFFFFFFFF]).select(pl.Series("person", chosen >> 32, pl.UInt32), *centres())
-
-
-@kernel
-def _top_two(keys: Keys) -> Keys:
-    chosen, count, first = np.empty(len(keys), np.int64), 0, 0
-    best, second, most, next_most = 0, 0, 0, 0
-    for i in range(1, len(keys) + 1):
-        if i < len(keys) and keys[i] == keys[first]:
-            continue
-        if i - first > most:
-            best, second, most, next_most = keys[first], best, i - first, most
-        elif i - first > next_most:
-            second, next_most = keys[first], i - first
-        if i == len(keys) or keys[i] >> 32 != keys[first] >> 32:
-            chosen[count] = best
-            if next_most:
-                chosen[count + 1] = second
-            count, most, next_most = count + 1 + (next_most > 0), 0, 0
-        first = i
-    return chosen[:count].copy()
+    person = visits["person"].to_numpy(writable=True)
+    top = top_two(index_visits(person, np.arange(person.max() + 1, dtype=np.uint32), cell, len(keys), None).places)
+    return grid.cell_edges(keys[top.item]).select(pl.Series("person", top.profile_of_items()), *centres())
 
 
 @kernel

@@ -8,11 +8,12 @@ import polars as pl
 
 from release_audit.attacks.engine.arrays import pair
 from release_audit.attacks.engine.compiled import Floats, Keys, Mask, kernel
-from release_audit.cloaking.grid import Grid
+from release_audit.cloaking.grid import Boxes, Grid
 from release_audit.cloaking.partitions import cells_needed, most_visited
 from release_audit.errors import InputError
 from release_audit.ingest.columns import Wanted
 from release_audit.ingest.values import as_amounts, as_degrees, as_text
+from release_audit.numbering import number_rows
 from release_audit.places import contains, in_range, look_up
 from release_audit.policy import Release
 
@@ -103,6 +104,22 @@ class Odds:
         lat, lng, weight = table.to_numpy().T
         keys, which = np.unique(pair(*self.grid.cells(lat, lng)), return_inverse=True)
         return keys, np.bincount(which, weight).astype(float) if "weight" in self.prior else np.ones(len(keys))
+
+
+def as_promised(odds: Odds, person: pl.Series, boxes: Boxes, made: pl.DataFrame) -> tuple[pl.Series, pl.DataFrame]:
+    """Each visit's row among the distinct rectangles, or null if its rectangle breaks a promise; and their edges.
+
+    A frozen partition may not meet a level, or cover a private place, that came later.
+    """
+    place, rows = number_rows(pl.DataFrame(boxes._asdict()))
+    edges, visits = (
+        odds.grid.edges(Boxes(*(part[rows] for part in boxes))),
+        pl.DataFrame({"person": person, "place": place}),
+    )
+    held = visits.unique()
+    broken = exceeds(odds.of(edges)[held["place"].to_numpy()], promised(held.hstack(edges[held["place"]]), made))
+    marked = visits.join(held.filter(broken).with_columns(broken=True), held.columns, "left", maintain_order="left")
+    return marked["place"].set(marked["broken"].is_not_null(), None), edges
 
 
 def exceeds(probability: Floats, levels: Floats) -> Mask:

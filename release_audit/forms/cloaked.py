@@ -10,9 +10,9 @@ import polars as pl
 
 from release_audit.attacks.engine.compiled import Floats
 from release_audit.cloaking.geojson import write_geojson
-from release_audit.cloaking.grid import MOST_LATITUDE, Boxes, Grid
+from release_audit.cloaking.grid import MOST_LATITUDE, Grid
 from release_audit.cloaking.partitions import cells_needed, draw_partitions, rectangles
-from release_audit.cloaking.promises import LEVELS_COLUMNS, PRIOR_COLUMNS, Odds, exceeds, promised, promises
+from release_audit.cloaking.promises import LEVELS_COLUMNS, PRIOR_COLUMNS, Odds, as_promised, promised, promises
 from release_audit.errors import InputError, PolicyError
 from release_audit.forms.form import Placement, Shows
 from release_audit.forms.trajectories import Trajectories
@@ -22,6 +22,7 @@ from release_audit.keying import person_keys
 from release_audit.numbering import number_rows
 from release_audit.places import EDGES, as_places, look_up
 from release_audit.policy import Policy, Release
+from release_audit.precision import TIME_FORMAT
 from release_audit.wording import metres
 from release_audit.workspace import Workspace
 
@@ -48,32 +49,22 @@ class Cloaked(Trajectories):
         own = read_side_table(release, "privacy_levels", LEVELS_COLUMNS)
         if "south" in visits:  # Another system made these. They are audited as they stand, and all carry the promise.
             made = promises(odds.grid, release.model_copy(update={"partitioning": "crp"}), visits, work.ids(), own)
-            place, rows = number_rows(visits.select(EDGES))
-            return Placement(pl.Series(place), as_places(visits.select(EDGES)[rows]), {"promises": made})
+            codes, rows = number_rows(visits.select(EDGES))
+            return Placement(pl.Series(codes), as_places(visits.select(EDGES)[rows]), {"promises": made})
         made = promises(odds.grid, release, visits, work.ids(), own)
         position = (visits[name].to_numpy() for name in ("person", "lat", "lng"))
         boxes = rectangles(odds.grid, _partitions(work, odds.grid, made), *position)
-        place, rows = number_rows(pl.DataFrame(boxes._asdict()))
-        edges = odds.grid.edges(Boxes(*(part[rows] for part in boxes)))
-        # A frozen partition may not meet a level, or cover a private place, that came later.
-        held = pl.DataFrame({"person": visits["person"], "place": place}).unique()
-        levels = promised(held.hstack(edges[held["place"]]), made)
-        unmet = held.filter(exceeds(odds.of(edges)[held["place"].to_numpy()], levels)).with_columns(unmet=True)
-        placed = pl.DataFrame({"person": visits["person"], "place": place}).join(
-            unmet, held.columns, "left", maintain_order="left"
-        )
-        if not placed["unmet"].has_nulls():
+        place, edges = as_promised(odds, visits["person"], boxes, made)
+        if place.is_null().all():
             raise PolicyError("No visit's rectangle meets max_location_probability under this prior and these levels.")
-        return Placement(placed["place"].set(placed["unmet"].is_not_null(), None), as_places(edges), {"promises": made})
+        return Placement(place, as_places(edges), {"promises": made})
 
     def memory(self, work: Workspace) -> pl.DataFrame:
         table = super().memory(work)
         return table.with_columns(promised=levels_of(work, table))
 
     def write_more(self, folder: Path, table: pl.LazyFrame) -> None:
-        write_geojson(
-            table.with_columns(pl.col("datetime").dt.to_string("%Y-%m-%dT%H:%M:%S%:z")), folder / "data.geojson"
-        )
+        write_geojson(table.with_columns(pl.col("datetime").dt.to_string(TIME_FORMAT)), folder / "data.geojson")
 
     def h3_resolution(self, release: Release) -> int:
         area = release.cell_m**2 / release.max_location_probability

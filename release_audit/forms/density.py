@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from release_audit.aggregates.density.domain import Domain, period_of, public_domain
+from release_audit.aggregates.density.domain import Domain, public_domain, public_period
 from release_audit.aggregates.density.mechanisms import cost, measure
 from release_audit.attacks.engine.shards import Runner
 from release_audit.errors import HomeError, PolicyError
@@ -106,7 +106,7 @@ def _measurement_key(work: Workspace) -> str:
 
 
 def _period_utc(policy: Policy) -> tuple[datetime, datetime]:
-    start, end = (edge.replace(tzinfo=None) for edge in period_of(policy))
+    start, end = (edge.replace(tzinfo=None) for edge in public_period(policy))
     return start, end
 
 

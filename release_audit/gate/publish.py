@@ -14,6 +14,7 @@ from release_audit.gate.ledger import Ledger, Published
 from release_audit.gate.manifest import MANIFEST, build_manifest, methods_note
 from release_audit.gate.verdict import Verdict
 from release_audit.home import flush
+from release_audit.precision import TIME_FORMAT
 from release_audit.workspace import CANDIDATE, Workspace, sha256_of
 
 
@@ -60,7 +61,7 @@ def _passing_verdict(work: Workspace, ledger: Ledger) -> Verdict:
 def _write_release(folder: Path, work: Workspace, verdict: Verdict) -> None:
     content = work.content(CANDIDATE, "candidate")
     (folder / "data.parquet").write_bytes(content)
-    pl.scan_parquet(content).sink_csv(folder / "data.csv", datetime_format="%Y-%m-%dT%H:%M:%S%:z")
+    pl.scan_parquet(content).sink_csv(folder / "data.csv", datetime_format=TIME_FORMAT)
     work.form.write_more(folder, pl.scan_parquet(content))
     (folder / "METHODS.md").write_text(methods_note(work.form, work.policy, verdict), "utf-8")
     (folder / MANIFEST).write_text(

@@ -33,6 +33,12 @@ def chunks(rows: Keys, width: int) -> Iterator[Keys]:
     return (rows[first : first + step] for first in range(0, len(rows), step))
 
 
+def mid_ranks(values: Floats) -> Floats:
+    """For each value, how many are below it, plus half of those that equal it."""
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - counts / 2)[which].reshape(values.shape))
+
+
 def check_pairs(shape: tuple[int, int], limit: int, what: str, remedy: str) -> None:
     if shape[0] * shape[1] > limit:
         raise InputError(

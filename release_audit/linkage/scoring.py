@@ -11,7 +11,7 @@ from release_audit.errors import InputError
 from release_audit.frames import UserFrame
 from release_audit.linkage import columns as kinds
 from release_audit.linkage.columns import Column, Containment
-from release_audit.linkage.components import MOST_HELD_PAIRS, Component, Computed, WeightedSum, check_pairs
+from release_audit.linkage.components import MOST_HELD_PAIRS, Component, Computed, WeightedSum, check_pairs, mid_ranks
 from release_audit.linkage.regions import RULES, children_by_column
 from release_audit.linkage.scores import Scores, axis_report, check_option, warn
 from release_audit.linkage.screen import screen_axis
@@ -188,6 +188,5 @@ def _combine(parts: list[tuple[float, Component]], normalize: str, note: Callabl
 
 def _ranked(part: Component) -> Component:
     check_pairs(part.shape, MOST_HELD_PAIRS, 'normalize="rank"', 'Give numeric columns the type "rank" instead.')
-    _, which, counts = np.unique(part.block(np.arange(part.shape[0])), return_inverse=True, return_counts=True)
-    ranks = ((np.cumsum(counts) - (counts + 1) / 2) / max(which.size - 1, 1))[which].reshape(part.shape)
+    ranks = (mid_ranks(part.block(np.arange(part.shape[0]))) - 0.5) / max(part.shape[0] * part.shape[1] - 1, 1)
     return Computed(part.shape, lambda rows: ranks[rows])

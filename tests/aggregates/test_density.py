@@ -153,6 +153,11 @@ def test_the_self_check_catches_halved_noise(mechanism, monkeypatch):
     assert not found.passed
 
 
+@pytest.mark.parametrize("settings", [("laplace", 1_000, 0), ("auto", 1_000, 1e-3), ("fourier", 0.001, 1e-30)])
+def test_the_self_check_at_the_ends_of_the_range(settings):
+    assert check_mechanism(*settings).passed
+
+
 def test_the_self_check_catches_noise_for_one_visit_in_place_of_one_person():
     found = check(lambda rows, _, curator: curator.laplace(bounding.sampled_table(rows, 30), 1, 1.0), 0.3, 1e-7)
     assert found.auc > found.ceiling + 0.2

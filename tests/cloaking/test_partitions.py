@@ -94,6 +94,7 @@ def test_partitions_are_kept_and_need_nobody_else(partitioning):
     first, partitions = cloak(visits((20, "AB")), partitioning=partitioning)
     later, more = cloak(visits((30, "ABCCCDDD")), partitioning=partitioning, partitions=partitions)
     assert first.join(later, first.columns, "anti").is_empty()
+    assert len(later) == 30 * 8 - 20 * 6 * (partitioning == "iip")  # New private places are not covered.
     assert more.head(20).equals(partitions) and len(more) == 30
     on_device = Partition.model_validate_json(
         Partition(**partitions.filter(uid="u7").row(0, named=True)).model_dump_json()

@@ -90,7 +90,7 @@ def public_domain(policy: Policy, locations: Locations | None) -> Domain:
             "Density needs a public domain under [release]: start and days, and bounds, zones or locations. "
             "A domain taken from the data would give away lone visitors."
         )
-    first, end = period_of(policy)
+    first, end = public_period(policy)
     _check_size(1, (end - first).total_seconds() / bucket_seconds(release.time_precision))
     step = gcd(
         bucket_seconds(release.time_precision), 900 if bucket_seconds(release.time_precision) < 86_400 else 3_600
@@ -102,7 +102,7 @@ def public_domain(policy: Policy, locations: Locations | None) -> Domain:
     return domain
 
 
-def period_of(policy: Policy) -> tuple[datetime, datetime]:
+def public_period(policy: Policy) -> tuple[datetime, datetime]:
     """The edges of the public period, in UTC."""
     first = datetime.combine(policy.release.start or datetime.min, time())
     edges = parse_times(pl.Series([first, first + timedelta(policy.release.days or 0)]), policy.input.timezone)

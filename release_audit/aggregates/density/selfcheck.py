@@ -78,7 +78,7 @@ class _Observer(Curator):
 
 def check(mechanism: Mechanism, epsilon: float, delta: float) -> SelfCheck:
     """Run a mechanism without and with a planted person. The attacker knows everyone else, and sees every answer."""
-    domain, crowd, planted = _made_up(sigma=1 / sqrt(2 * rho_for(epsilon, delta)))
+    domain, crowd, planted = _made_up(sigma=1 / sqrt(2 * rho_for(epsilon, max(delta, 1e-30))))
     without = _Observer(epsilon, delta, [])
     mechanism(domain.visits(crowd), domain, without)
     including = _Observer(epsilon, delta, without.steps)
@@ -110,7 +110,7 @@ def check(mechanism: Mechanism, epsilon: float, delta: float) -> SelfCheck:
     return SelfCheck(
         auc=1 - float((above + level).mean()) / 2,
         expected_auc=float(ndtr(sqrt(information / 2))),
-        ceiling=exp(epsilon) / (1 + exp(epsilon)) + delta,
+        ceiling=1 / (1 + exp(-epsilon)) + delta,
         largest_contribution=float(largest),
         roc=roc_curve(above, level, FPR).mean(1).tolist(),
     )
