@@ -43,7 +43,7 @@ class Density(Form):
         visits = domain.visits(work.placed()[0])
 
         def draw() -> bytes:
-            domain.table(measure(visits, domain, policy.release)).select("people").write_parquet(stored := io.BytesIO())
+            domain.table(measure(visits, domain, policy.release)).write_parquet(stored := io.BytesIO())
             return stored.getvalue()
 
         true, counts = domain.table(domain.exact(visits)), {"rows": 0, "people": len(visits.places)}
@@ -55,7 +55,7 @@ class Density(Form):
             ):
                 return Built(true.clear(), counts, refusal=refusal, folder="uncharged", period_utc=period)
             folder, noisy = measure_once(ledger, key, _name(policy), policy.budget, *cost(policy.release), draw)
-        table = true.drop("people").hstack(pl.read_parquet(noisy))
+        table = pl.read_parquet(noisy)
         private = {"compared": compared(true, table)}
         return Built(table, counts | {"rows": len(table)}, private, folder=folder, period_utc=period)
 

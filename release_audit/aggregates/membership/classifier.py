@@ -1,7 +1,7 @@
 """The classifier attack: it learns from labelled aggregates what a target does to each place's series.
 
 Every group is seen both without and with the target. Otherwise a classifier that has seen the
-same groups before would just recognise them, and score as well on a person who is in none.
+same groups before could just recognise them, which says nothing of what the release gives away.
 """
 
 import warnings
