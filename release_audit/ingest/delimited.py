@@ -100,7 +100,8 @@ def _find_layout(text: bytes, wanted: Wanted, names: Sequence[str] | None) -> _L
     first = next(reading for reading in alike if 2 * sum(map(bool, reading.names)) > sum(map(bool, widest.names)))
     if roles_named(header) >= 2 and header.separator != " " and not has_data(header):
         return header
-    if len(first.names) >= len(wanted.given) and first.separator != " " and not has_data(first):
+    fewest = max(len(wanted.given), 3 if "uid" in wanted.given else 0)  # A bare list of ids looks like a header.
+    if len(first.names) >= fewest and first.separator != " " and not has_data(first):
         return first
     example = [
         *wanted.given,

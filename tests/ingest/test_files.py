@@ -10,8 +10,9 @@ import polars as pl
 import pytest
 import xlsxwriter
 
+from release_audit.cloaking.promises import LEVELS_COLUMNS
 from release_audit.errors import InputError
-from release_audit.ingest.read import read_extract
+from release_audit.ingest.read import read_extract, read_table
 from release_audit.ingest.validate import validate_rows
 from release_audit.policy import Input, Policy, Release
 
@@ -210,4 +211,11 @@ def test_rows_outside_the_domain_are_left_out_but_not_quarantined():
 def test_unusable_files_name_the_cause_and_quote_no_data(content, message):
     with pytest.raises(InputError, match=message) as error:
         validated(content)
+    assert "secret" not in str(error.value)
+
+
+@pytest.mark.parametrize("content", [b"secret\nother\n", b"secret,1/16\nother,1/4\n"])
+def test_a_list_of_people_with_no_header_is_never_quoted(content):
+    with pytest.raises(InputError, match="no header") as error:
+        read_table(content, LEVELS_COLUMNS)
     assert "secret" not in str(error.value)
