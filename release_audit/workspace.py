@@ -23,6 +23,7 @@ from release_audit.home import Home, replacing, write_whole
 from release_audit.ingest.catalogue import read_catalogue
 from release_audit.ingest.extracts import KEY, arrival_of, read_parts
 from release_audit.ingest.read import read_extract
+from release_audit.keying import person_keys
 from release_audit.places import POSITION, Locations
 from release_audit.policy import Policy
 from release_audit.protections.generalise import Generalised
@@ -137,6 +138,11 @@ class Workspace:
         """Each person's id, in the order of their numbers."""
         step = "validated_trajectories"
         return self.remember("ids", step, lambda: self.load(step, "ids")["uid"])
+
+    def person_keys(self) -> pl.Series:
+        """What stands for each person in the home's memory of earlier extracts."""
+        secret = self.home.keyed("people", "")
+        return self.remember("keys", "validated_trajectories", lambda: person_keys(secret, self.ids()))
 
     def placed(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The visits that are not left out, with a `place` number for their position, and the table of those places."""

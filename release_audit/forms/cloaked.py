@@ -18,7 +18,6 @@ from release_audit.forms.form import Placement, Shows
 from release_audit.forms.trajectories import Trajectories
 from release_audit.home import flush, replacing
 from release_audit.ingest.catalogue import read_side_table
-from release_audit.keying import person_keys
 from release_audit.numbering import number_rows
 from release_audit.places import EDGES, as_places, look_up
 from release_audit.policy import Policy, Release
@@ -104,7 +103,7 @@ def _partitions(work: Workspace, grid: Grid, made: pl.DataFrame) -> pl.DataFrame
     drawn = draw_partitions(grid, release.partitioning, levels, made, np.random.default_rng())
     if release.partitioning == "crp":  # It has no secret, and follows from the policy.
         return drawn
-    keys, path = person_keys(work.home.keyed("people", ""), work.ids()), work.home.partitions(release)
+    keys, path = work.person_keys(), work.home.partitions(release)
     frozen = [pl.read_parquet(path.read_bytes())] if path.exists() else []
     everyone = pl.concat([*frozen, drawn.with_columns(keys)]).unique("person", keep="first", maintain_order=True)
     if len(everyone) > sum(map(len, frozen)):

@@ -7,7 +7,6 @@ import polars as pl
 from release_audit.errors import GateError
 from release_audit.gate.ledger import Published
 from release_audit.home import flush, replacing, write_whole
-from release_audit.keying import person_keys
 from release_audit.places import number_among
 from release_audit.workspace import Workspace
 
@@ -25,7 +24,7 @@ def keep_release(work: Workspace, folder: str) -> None:
     """Store what later audits need, with a keyed hash in place of each id, and the report as it stands."""
     if (table := work.form.memory(work)) is not None:
         with replacing(work.folder / RELEASED) as partial:
-            table.with_columns(_keys(work).gather(table["person"])).write_parquet(partial)
+            table.with_columns(work.person_keys().gather(table["person"])).write_parquet(partial)
             flush(partial)
     if (report := work.folder / "report.html").exists():  # A later audit of this extract replaces it.
         write_whole(work.folder / f"report-on-{folder}.html", report.read_bytes())
@@ -42,13 +41,7 @@ def recall(work: Workspace, release: Published) -> pl.DataFrame:
     table = pl.read_parquet(path.read_bytes())
     run = table["person"].rle_id()
     people = table["person"].filter(run.diff().fill_null(1) > 0)
-    return table.with_columns(person=number_among(people, _keys(work)).gather(run))
-
-
-def _keys(work: Workspace) -> pl.Series:
-    return work.remember(
-        "keys", "validated_trajectories", lambda: person_keys(work.home.keyed("people", ""), work.ids())
-    )
+    return table.with_columns(person=number_among(people, work.person_keys()).gather(run))
 
 
 def overlapping(work: Workspace, releases: Releases, folder: str, period: tuple[datetime, datetime]) -> list[str]:
