@@ -1,6 +1,7 @@
 """Time precisions and the buckets that they make."""
 
 import re
+from datetime import date
 from typing import TYPE_CHECKING
 
 from release_audit.errors import InputError
@@ -31,6 +32,6 @@ def bucket_seconds(precision: str) -> int:
     return int(duration.removesuffix(unit)) * _SECONDS[unit]
 
 
-def start_of_bucket(times: "pl.Series", precision: str) -> "pl.Series":
+def start_of_bucket(times: "pl.Series", precision: str, start: date | None = None) -> "pl.Series":
     """The start of each time's bucket, by the clock of the times' own zone. Weeks start on Monday."""
     return times.dt.truncate(parse_precision(precision))

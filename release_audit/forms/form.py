@@ -111,7 +111,7 @@ class Form(ABC):
 
 
 def describe_places(policy: Policy) -> str:
-    return "own places" if policy.release.locations else f"{cell_width(policy.release.h3_resolution)} cells"
+    return "own places" if policy.own_places else f"{cell_width(policy.release.h3_resolution)} cells"
 
 
 def describe_place(policy: Policy) -> dict[str, str]:
@@ -119,7 +119,7 @@ def describe_place(policy: Policy) -> dict[str, str]:
     resolution = policy.release.h3_resolution
     cell = f"An H3 cell at resolution {resolution}, about {cell_width(resolution)} across."
     return {
-        "place": "A place from the publisher's catalogue." if policy.release.locations else cell,
+        "place": "One of the publisher's own places." if policy.own_places else cell,
         "lat": "The latitude of the place's centre, in degrees.",
         "lng": "The longitude of the place's centre, in degrees.",
     }

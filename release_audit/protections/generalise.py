@@ -91,7 +91,7 @@ def generalise(
     placed: pl.DataFrame, places: pl.DataFrame, release: Release | None, sensitive: str | None = None
 ) -> Generalised:
     """Cut times to buckets, split people into pseudonyms, and collapse repeats. With no `release`, only the last."""
-    buckets = start_of_bucket(placed["datetime"], release.time_precision) if release else placed["datetime"]
+    buckets = release.buckets(placed["datetime"]) if release else placed["datetime"]
     time = rank(buckets.to_physical().to_numpy())
     times = buckets.gather(time.rows)
     # Periods come from the buckets, so that pseudonyms reveal no finer time than is published.

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from release_audit.attacks.engine.compiled import Ids
 from release_audit.places import Locations, describe_cells, distance_m, index_cells, look_up
-from release_audit.precision import start_of_bucket
+from release_audit.policy import Release
 from release_audit.protections.generalise import Generalised
 
 SAMPLE_PEOPLE = 25_000
@@ -76,7 +76,7 @@ class Yardstick:
         candidate: Generalised,
         place: pl.Series,
         places: pl.DataFrame,
-        time_precision: str,
+        release: Release,
         h3_resolution: int | None,
     ) -> pl.DataFrame:
         """Each visit beside what the candidate shows of it; `pseudonym` is null for one that was removed.
@@ -101,7 +101,7 @@ class Yardstick:
             area=area,
             zone=zones[0].gather(area),
             shown_zone=zones[1].gather(placed["place"]),
-            bucket=start_of_bucket(placed["datetime"], time_precision),
+            bucket=release.buckets(placed["datetime"]),
         )
         kept = candidate.rows(people=self.visits["person"].unique()).rename({"datetime": "bucket"})
         kept = kept.with_columns(place=look_up(candidate.places["place"].gather(kept["place"]), places["place"]))

@@ -18,9 +18,7 @@ def utility(table, kept=None, **form):
     candidate = generalise(placed, places, release)
     candidate = candidate.keep(np.array(kept, bool)) if kept else candidate
     return measure(
-        Yardstick(validated, None).compare(
-            candidate, placed["place"], places, release.time_precision, release.h3_resolution
-        )
+        Yardstick(validated, None).compare(candidate, placed["place"], places, release, release.h3_resolution)
     )
 
 
