@@ -8,6 +8,7 @@ from release_audit.gate.ledger import Ledger
 from release_audit.policy import Attribute, Policy
 from release_audit.protections.candidate import from_table, to_table
 from release_audit.protections.generalise import Generalised, generalise
+from release_audit.protections.sensitive_places import check_ids
 from release_audit.protections.suppression import protect
 from release_audit.workspace import CANDIDATE, Workspace
 
@@ -21,6 +22,9 @@ _PSEUDONYMS = {
 class Trajectories(Form):
     shows: tuple[Shows, ...] = (Shows.TRACES,)
     keys: tuple[str, ...] = ("h3_resolution", "locations", "pseudonyms", "suppress")
+
+    def check(self, work: Workspace) -> None:
+        check_ids(work.policy, work.locations)
 
     def generalise(self, work: Workspace) -> Generalised:
         return generalise(*work.placed(), work.policy.release, work.policy.sensitive_column)

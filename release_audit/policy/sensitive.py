@@ -42,6 +42,7 @@ class Attribute(Section):
 
 class Inference(Section):
     places: list[str | Annotated[list[float], Field(min_length=2, max_length=2)]] = []
+    radius_m: Annotated[float, Field(ge=1, le=10_000)] = 100
     max_confidence: Risk = 0.75
     min_l: Annotated[int, Field(ge=1)] = 2
     max_t: Share | None = None

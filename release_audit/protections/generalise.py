@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import h3
 import numpy as np
 import polars as pl
 
@@ -10,9 +9,10 @@ from release_audit.attacks.engine.arrays import gather, pair, ranges, rank
 from release_audit.attacks.engine.compiled import Ids, Mask
 from release_audit.attacks.visits import Visits, index_visits
 from release_audit.numbering import number_rows
-from release_audit.places import POSITION, Locations, contains, index_places
+from release_audit.places import POSITION, Locations, index_places
 from release_audit.policy import Policy, Release
 from release_audit.precision import start_of_bucket
+from release_audit.protections.sensitive_places import sensitive_among
 
 _ROTATION = {"per_day": "day", "per_week": "week"}
 
@@ -52,16 +52,8 @@ class Generalised:
         )
 
     def sensitive_visits(self, policy: Policy) -> Mask:
-        """The visits to the cells, places or rectangles that hold the policy's sensitive places."""
-        place = self.places["place"]
-        if place.dtype == pl.Struct:
-            holds = [contains(pl.lit(lat), pl.lit(lng)) for lat, lng in policy.sensitive_positions]
-            sensitive = place.struct.unnest().with_columns(there=pl.any_horizontal(False, *holds))["there"]
-        else:
-            ids = [at for at in policy.inference.places if isinstance(at, str)]
-            cells = [h3.latlng_to_cell(*at, policy.release.h3_resolution) for at in policy.sensitive_positions]
-            sensitive = place.is_in(ids + cells)
-        there: Mask = sensitive.to_numpy()[self.visits.places.item]
+        """The visits to the cells, places or rectangles that hold or touch the policy's sensitive places."""
+        there: Mask = sensitive_among(self.places, policy)[self.visits.places.item]
         return there
 
     def keep(self, kept: Mask) -> "Generalised":

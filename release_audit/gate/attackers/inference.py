@@ -13,12 +13,15 @@ from release_audit.gate.results import Result
 from release_audit.numbering import number_rows
 from release_audit.policy import Policy, exactly
 from release_audit.protections.generalise import Generalised
+from release_audit.protections.sensitive_places import unmatched
 
 _PLACE = "a visit to a sensitive place"
 
 
 def attack(trial: Trial) -> Result | str:
     candidate, policy, profiles = trial.candidate, trial.policy, trial.candidate.visits.places
+    if policy.inference.places and (why := unmatched(trial.work.validated(), policy, trial.work.locations)):
+        return Result(passed=False, finding=why)
     results: list[Result] = []
     if candidate.sensitive is not None:
         values = candidate.sensitive.gather(profiles.person)
