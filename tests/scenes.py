@@ -12,11 +12,18 @@ from tempfile import TemporaryDirectory
 import dagster as dg
 import polars as pl
 
+from release_audit import preparation
+from release_audit.attacks.engine.shards import Runner
 from release_audit.cli import main
 from release_audit.defs.build import JOB, build_pipeline
 from release_audit.gate.attackers import ATTACKERS
+from release_audit.gate.judge import decide, run_attacker
+from release_audit.gate.ledger import Ledger
+from release_audit.gate.publish import publish
 from release_audit.home import Home
 from release_audit.ingest.extracts import register
+from release_audit.policy import load_policy
+from release_audit.workspace import Workspace
 
 PLACES = {name: (48.0 + i / 10, 2.0 + i / 7) for i, name in enumerate("ABCDEFGH")}
 MONDAY = datetime(2026, 3, 2, 8)
@@ -69,6 +76,18 @@ class Scene:
             job = job.get_subset(asset_selection=keys, asset_check_selection=None if checks else set())
         self.result = job.execute_in_process(instance=self.instance, partition_key=self.key, raise_on_error=False)
         return self.instance.get_run_by_id(self.result.run_id).tags.get("outcome")
+
+    def audit(self):
+        """The job's steps without Dagster or the report, which is much quicker. Returns the verdict."""
+        work, ledger = Workspace(self.home, self.key, load_policy(self.home.policy)), Ledger(self.home)
+        for step in (preparation.ingest, preparation.validate, preparation.find_places):
+            step(work)
+        preparation.build_candidate(work, ledger, Runner())
+        for attacker in ATTACKERS:
+            run_attacker(work, ledger, attacker, lambda _share: None)
+        if (verdict := decide(work, ledger)).passed:
+            publish(work, ledger)
+        return verdict
 
     @property
     def folder(self):
