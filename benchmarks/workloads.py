@@ -9,6 +9,7 @@ from benchmarks.density_city import CELLS, HOURS, SIDE, DensityCity
 from release_audit.aggregates.density.domain import Domain
 from release_audit.aggregates.presence import Presence, at_places
 from release_audit.attacks.visits import Visits
+from release_audit.policy import Release
 
 MONDAY = date(2026, 3, 2)
 
@@ -29,7 +30,7 @@ def _placed(city: DensityCity, week: int, merge: int = 1) -> tuple[pl.DataFrame,
 
 
 def presence_in(city: DensityCity, week: int) -> Presence:
-    return Presence(at_places(*_placed(city, week), "hour"))
+    return Presence(at_places(*_placed(city, week), Release()))
 
 
 def domain_and_visits(city: DensityCity, merge: int = 1) -> tuple[Domain, Visits]:

@@ -28,3 +28,8 @@ def cell_width(h3_resolution: int) -> str:
     import h3
 
     return metres(2 * h3.average_hexagon_edge_length(h3_resolution, "m"))
+
+
+def targets(kind: str) -> str:
+    """Whom a membership attack was on."""
+    return kind.replace("most active", "most exposed")

@@ -104,7 +104,7 @@ def membership_inference(
 def _presence(call: Call, flows: bool) -> Presence:
     release = call.policy.release
     placed, places = assign_places(call.visits, release.h3_resolution, call.locations)
-    return Presence((in_flows if flows else at_places)(placed, places, release.time_precision))
+    return Presence((in_flows if flows else at_places)(placed, places, release))
 
 
 def _protected(call: Call, flows: bool, sticky_key: bytes | None) -> Any:

@@ -37,6 +37,11 @@ class Defence:
         """How far noise may move a count, but for a vanishing chance."""
         return 9 if self.sticky_noise else int(np.ceil(15 * self.laplace_scale))
 
+    @property
+    def sure_variance(self) -> float:
+        """Of the noise that no other cell shares. Sticky noise has a layer that repeats wherever the people do."""
+        return 1.0 if self.sticky_noise else 2 * self.laplace_scale**2
+
     def apply(self, people: Any, threshold: Any, noise: Any) -> Any:
         """The published figures, with 0 for a hidden one, given draws as `draws` makes them."""
         noisy = np.maximum(people + np.rint(noise).astype(np.int32), self.min_count) if self.reach else people

@@ -41,10 +41,14 @@ class Presence:
         return np.bincount(self.cell)
 
     @cached_property
+    def person(self) -> Ids:
+        """Of each visit, by their number in the extract."""
+        return self.behind.visits.places.spread(self.behind.people.to_numpy(writable=True))
+
+    @cached_property
     def members(self) -> tuple[Ids, Ids]:
         """Where each cell's people start, and those people by their numbers in the extract."""
-        person = self.behind.visits.places.spread(self.behind.people.to_numpy(writable=True))
-        return group(self.cell, person, len(self.people))
+        return group(self.cell, self.person, len(self.people))
 
     def cells_of(self, profile: int) -> Ids:
         start = self.behind.visits.places.start
@@ -61,12 +65,13 @@ class Presence:
         return table.select("place", "datetime", "lat", "lng", "people")
 
 
-def at_places(placed: pl.DataFrame, places: pl.DataFrame, time_precision: str) -> Generalised:
+def at_places(placed: pl.DataFrame, places: pl.DataFrame, release: Release) -> Generalised:
     """Each person's distinct places and buckets, from `assign_places`."""
-    return generalise(placed.select("person", "datetime", "place"), places, Release(time_precision=time_precision))
+    whole = release.model_copy(update={"pseudonyms": "per_release"})
+    return generalise(placed.select("person", "datetime", "place"), places, whole)
 
 
-def in_flows(placed: pl.DataFrame, places: pl.DataFrame, time_precision: str) -> Generalised:
+def in_flows(placed: pl.DataFrame, places: pl.DataFrame, release: Release) -> Generalised:
     """Each person's distinct moves, from one visit to their next at another place, in the bucket of the first."""
     exact = generalise(placed.select("person", "datetime", "place"), places, None)
     profiles = exact.visits.places
@@ -85,7 +90,7 @@ def in_flows(placed: pl.DataFrame, places: pl.DataFrame, time_precision: str) ->
             "place": flow,
         }
     )
-    behind = at_places(moved, flows, time_precision)
+    behind = at_places(moved, flows, release)
     nowhere = pl.lit(None, pl.Float64)
     return replace(
         behind, places=flows.with_columns(place=pl.concat_str(pl.all(), separator="\t"), lat=nowhere, lng=nowhere)

@@ -10,7 +10,7 @@ from release_audit.workspace import Workspace
 
 class Flows(Counts):
     def generalise(self, work: Workspace) -> Generalised:
-        return in_flows(*work.placed(), work.policy.release.time_precision)
+        return in_flows(*work.placed(), work.policy.release)
 
     def columns(self, policy: Policy) -> dict[str, str]:
         return {

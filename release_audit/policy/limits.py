@@ -17,6 +17,7 @@ class Gate(Section):
     max_linkage_rate: Risk | None = None
     max_relinking_rate: Risk | None = None
     max_membership_auc: Annotated[float, Field(gt=0.5, le=1)] = 0.6
+    max_person_auc: Annotated[float, Field(gt=0.5, le=1)] | None = None
     allow_overlap: Reason | None = None
 
     @property
@@ -26,6 +27,10 @@ class Gate(Section):
     @property
     def relinking_limit(self) -> float:
         return self.max_relinking_rate or self.max_mean_risk or self.max_risk
+
+    @property
+    def person_auc_limit(self) -> float:
+        return self.max_person_auc or max(0.7, self.max_membership_auc)
 
     @property
     def crowd(self) -> int:

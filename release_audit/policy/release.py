@@ -25,12 +25,13 @@ class Release(Section):
     pseudonyms: Literal["per_release", "per_week", "per_day"] = "per_release"
     suppress: bool = False
     bounds: Annotated[list[float], Field(min_length=4, max_length=4)] | None = None
-    start: Annotated[date, Field(strict=False)] | None = None
+    start: Annotated[date, Field(strict=False, ge=date(1900, 1, 1), lt=date(2200, 1, 1))] | None = None
     days: Annotated[int, Field(ge=1, le=36_500)] | None = None
     advance: Literal["name", "arrival"] | None = None
 
-    min_count: Annotated[int, Field(ge=1)] | None = None
+    min_count: Annotated[int, Field(ge=1, le=10**9)] | None = None
     sticky_noise: bool = False
+    series: bool = False
 
     epsilon: Annotated[float, Field(ge=0.001, le=1_000)] = 0.3
     delta: Delta = 1e-7

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Risk = Annotated[float, Field(gt=0, le=1)]
+Risk = Annotated[float, Field(ge=1e-9, le=1)]  # No extract has a billion people.
 Delta = Annotated[float, Field(ge=0, le=1e-3)]
 Reason = Annotated[str, Field(pattern=r"\w")]
 

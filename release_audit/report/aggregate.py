@@ -4,12 +4,12 @@ from typing import Any
 
 import polars as pl
 
+from release_audit import wording
 from release_audit.aggregates.closeness import accuracy_of
 from release_audit.attacks.engine.shards import Runner
 from release_audit.gate.verdict import Verdict
 from release_audit.report import charts
 from release_audit.suggest.findings import Suggestions
-from release_audit.wording import share
 from release_audit.workspace import CANDIDATE, Workspace
 
 _MOST_POINTS = 400  # of a plotted series; neighbouring buckets are added up beyond that
@@ -17,16 +17,16 @@ _MOST_POINTS = 400  # of a plotted series; neighbouring buckets are added up bey
 
 def context(work: Workspace, verdict: Verdict, _suggested: Suggestions | None, _runner: Runner) -> dict[str, Any]:
     result = verdict.attackers["membership_risk"]
-    found: dict[str, Any] = {"membership": result, "accuracy": None, "roc": None}
+    found: dict[str, Any] = {"membership": result, "targets": wording.targets, "accuracy": None, "roc": None}
     attacks = result.figures.get("attacks", [])
     strongest = {each["targets"]: each for each in sorted(attacks, key=lambda each: each["auc"])}
-    curves = {f"{kind.capitalize()} people": each["roc"] for kind, each in strongest.items()}
+    curves = {f"{wording.targets(kind).capitalize()} people": each["roc"] for kind, each in strongest.items()}
     if curves := curves or {"A planted person": result.figures["roc"]} if result.value is not None else {}:
         found["roc"] = charts.roc(curves)
     if "compared" in work.facts(CANDIDATE)["sha256"]:
         cells = work.load(CANDIDATE, "compared").set_sorted("series")
         accuracy = accuracy_of(cells)
-        kept = f"{share(accuracy.shown)} of visits, with a total error of {share(accuracy.error)}"
+        kept = f"{wording.share(accuracy.shown)} of visits, with a total error of {wording.share(accuracy.error)}"
         found |= {
             "accuracy": accuracy,
             "kept": kept,

@@ -17,6 +17,7 @@ _KEYS = (
     "pseudonyms",
     "suppress",
     "min_count",
+    "series",
     "cell_m",
     "partitioning",
     "chosen_from_data",

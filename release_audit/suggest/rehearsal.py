@@ -13,6 +13,7 @@ from release_audit.aggregates.closeness import accuracy_of
 from release_audit.attacks.engine.shards import Runner
 from release_audit.errors import InputError, PolicyError, UnfinishedError
 from release_audit.forms.form import Shows
+from release_audit.forms.promises import ungiven
 from release_audit.gate.attackers import ATTACKERS
 from release_audit.gate.attackers.trial import Trial
 from release_audit.gate.history import before
@@ -60,14 +61,15 @@ class Rehearsal:
     def sketch(self, form: dict[str, Any]) -> Sketch:
         return Sketch(self.work, self.validated, form)
 
-    def offer(self, purpose: str, forms: Iterable[dict[str, Any]]) -> None:
-        """Keep the first of a few forms that passes."""
+    def offer(self, purpose: str, forms: Iterable[dict[str, Any]]) -> bool:
+        """Keep the first of a few forms that passes, if any does."""
         for _, form in zip(range(TRIES), forms, strict=False):
             if str(form) not in self.tried:
                 self.tried[str(form)] = self._audit(form)
             if suggestion := self.tried[str(form)]:
                 suggestion.purposes.append(purpose)
-                return
+                return True
+        return False
 
     def describe(self, form: dict[str, Any], rows: int, **figures: Any) -> Suggestion:
         sketch = self.sketch(form)
@@ -77,6 +79,8 @@ class Rehearsal:
             if key != "h3_resolution" or not (sketch.locations or sketch.policy.release.zones)
         }
         lines = [f"{key} = {value if isinstance(value, date) else json.dumps(value)}" for key, value in form.items()]
+        if unmet := ungiven(sketch.whole_policy):
+            lines.append(f"# and remove {', '.join(unmet)}")
         summary, lines = sketch.form.summary(sketch.policy), ["[release]", *lines]
         return Suggestion(
             purposes=[], summary=summary, release=form, policy_lines="\n".join(lines), rows=rows, **figures

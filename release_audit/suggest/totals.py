@@ -1,16 +1,17 @@
-"""The most detailed counts and flows that membership inference would let through."""
+"""The most detailed counts and flows that membership inference would let through, release after release."""
 
 from collections.abc import Iterator
-from math import log2, sqrt
-from typing import Any
+from math import log2
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
 
-from release_audit.aggregates.membership.audit import most_active
+from release_audit.aggregates.membership.exposure import Limits
 from release_audit.aggregates.presence import Presence, at_places, in_flows
+from release_audit.aggregates.trimming import aim
+from release_audit.attacks.engine.compiled import Floats
 from release_audit.errors import InputError
-from release_audit.policy import Gate
+from release_audit.policy import Gate, Release
 from release_audit.precision import start_of_bucket
 from release_audit.protections.generalise import assign_places
 from release_audit.suggest.rehearsal import Rehearsal
@@ -18,45 +19,57 @@ from release_audit.suggest.rehearsal import Rehearsal
 _PRECISIONS = ("year", "month", "week", "day", "6h", "hour", "15m")
 _RESOLUTIONS = range(2, 11)
 _CROWDS = (1, 2, 5, 10, 20, 50, 100)  # min_count, in multiples of the policy's
-_MARGIN = 0.005  # of AUC, for the interval that the gate adds
+_MOST_TRIMMED = 0.03  # of the visits in rows that are shown. Hidden rows mislead nobody, but low figures do.
+
+
+class _Screened(NamedTuple):
+    merit: tuple[bool, float]
+    form: dict[str, Any]
 
 
 def suggest_totals(rehearsal: Rehearsal) -> None:
     for done, name in enumerate(("counts", "flows")):
         rehearsal.progress("trying counts and flows", done / 2)
-        ranked = sorted(_screen(rehearsal, name), key=lambda each: each[0], reverse=True)
-        # If the best two fail, the estimates are too hopeful, and the third try is much coarser.
-        rehearsal.offer(name, [form for _, form in ranked[:2] + ranked[len(ranked) // 2 :]])
+        screened = sorted(_screen(rehearsal, name), key=lambda each: each.merit, reverse=True)
+        for in_series, purpose in ((True, f"{name}, release after release"), (False, f"{name}, once")):
+            ranked = [each.form for each in screened if each.form["series"] == in_series]
+            # If the best two fail, the estimates are too hopeful, and the third try is much coarser.
+            if rehearsal.offer(purpose, ranked[:2] + ranked[len(ranked) // 2 :]):
+                break
 
 
-def _screen(rehearsal: Rehearsal, name: str) -> Iterator[tuple[tuple[bool, float], dict[str, Any]]]:
-    """The merit of each form that is likely to pass. A large extract is screened on a sample, with counts scaled up."""
+def _screen(rehearsal: Rehearsal, name: str) -> Iterator[_Screened]:
+    """Each form that is likely to pass. A large extract is screened on a sample, with counts scaled up."""
     policy, sample = rehearsal.work.whole_policy, rehearsal.yardstick.visits
     scale, gate = len(rehearsal.validated.ids) / sample["person"].n_unique(), policy.gate
+    limits = Limits(gate.max_membership_auc, gate.person_auc_limit)
     # Of two precisions that make the same buckets, the finer says more.
     precisions = {start_of_bucket(sample["datetime"], each).n_unique(): each for each in _PRECISIONS}.values()
     for resolution in [policy.release.h3_resolution] if rehearsal.work.locations else _RESOLUTIONS:
         placed, places = assign_places(sample, resolution, rehearsal.work.locations)
         for finer, precision in enumerate(precisions):
             try:
-                presence = Presence((in_flows if name == "flows" else at_places)(placed, places, precision))
+                release = Release(time_precision=precision)
+                presence = Presence((in_flows if name == "flows" else at_places)(placed, places, release))
             except InputError:  # Nobody leaves their cell.
                 break
-            people = presence.people * scale
+            people: Floats = presence.people.astype(float) * scale
             if not (shown := _shown(people, gate)):
                 if not finer:
                     return  # Finer places and times would show still less.
                 break
-            safe = (
-                least for least in shown if _estimated_auc(presence, people, least) <= gate.max_membership_auc - _MARGIN
-            )
-            if least := next(safe, None):
-                where, when = len(np.unique(presence.place[people >= least])), len(presence.behind.times)
-                form = {"form": name, "h3_resolution": resolution, "time_precision": precision, "min_count": least}
-                yield (shown[least] >= 0.5, shown[least] * log2(1 + where) * log2(2 + when)), form
+            for in_series in (True, False):
+                most = aim(limits, in_series)
+                if least := next(
+                    (each for each in shown if _trimmed(presence, people, each, most) <= _MOST_TRIMMED), 0
+                ):
+                    where, when = len(np.unique(presence.place[people >= least])), len(presence.behind.times)
+                    form = {"form": name, "h3_resolution": resolution, "time_precision": precision, "min_count": least}
+                    merit = shown[least] >= 0.5, shown[least] * log2(1 + where) * log2(2 + when)
+                    yield _Screened(merit, form | {"suppress": True, "series": in_series})
 
 
-def _shown(people: Any, gate: Gate) -> dict[int, float]:
+def _shown(people: Floats, gate: Gate) -> dict[int, float]:
     """The share of visits that each useful min_count shows."""
     shares = {
         least: people[people >= least].sum() / people.sum() for least in (gate.crowd * times for times in _CROWDS)
@@ -64,8 +77,8 @@ def _shown(people: Any, gate: Gate) -> dict[int, float]:
     return {least: share for least, share in shares.items() if share >= max(gate.min_kept_share, 1e-9)}
 
 
-def _estimated_auc(presence: Presence, people: Any, least: int) -> float:
-    """A count near n tells about 1/n of a member, in Fisher information, if it is shown or might have been."""
-    told = ndtr((people - least) / np.sqrt(people) + 0.7) / np.maximum(people - 1, 0.1)
-    active = most_active(presence, people >= least)
-    return float(np.mean([ndtr(sqrt(told[presence.cells_of(person)].sum() / 2)) for person in active]))
+def _trimmed(presence: Presence, people: Floats, least: int, most: float) -> float:
+    """About what share of the shown visits must go, if one in a count of n adds 1/n to a leverage of at `most`."""
+    shown, first = people >= least, presence.behind.visits.places.start[:-1]
+    visits, exposure = (np.add.reduceat(each[presence.cell], first, dtype=float) for each in (shown, shown / people))
+    return float(visits @ (1 - most / exposure.clip(most)) / visits.sum())

@@ -70,8 +70,8 @@ def test_one_more_in_a_crowd_has_the_auc_of_a_shifted_poisson():
     found = membership_inference(visits((26, "A")))
     others = np.arange(100)
     exact = (poisson.pmf(others, 25) * (poisson.cdf(others, 25) + poisson.pmf(others + 1, 25) / 2)).sum()
-    assert found.attacks[0].auc == pytest.approx(exact, abs=0.01)
-    assert {success.prior for success in found.attacks} == {"subset of people"}
+    assert [success.auc for success in found.attacks[:2]] == pytest.approx([exact] * 2, abs=0.01)
+    assert {success.prior for success in found.attacks} == {"who recurs where", "subset of people"}
 
 
 def test_the_past_of_the_same_groups_gives_away_a_newcomer_among_regulars():
@@ -82,7 +82,7 @@ def test_the_past_of_the_same_groups_gives_away_a_newcomer_among_regulars():
     assert best["past, same groups"] > 0.95
     assert max(best["past, different groups"], best["subset of people"]) < 0.55
     strangers = last.with_columns(uid="x" + pl.col("uid"))
-    assert {success.prior for success in membership_inference(now, past=[strangers]).attacks} == {"subset of people"}
+    assert not any("past" in success.prior for success in membership_inference(now, past=[strangers]).attacks)
 
 
 def test_more_targets_are_attacked_while_the_interval_holds_the_limit():

@@ -5,24 +5,24 @@ import pytest
 
 from release_audit.gate.ledger import Ledger
 from release_audit.gate.verify import verify_release
-from tests.scenes import ATTACKS, MONDAY, PREPARE, RISKY, visits
+from tests.scenes import ATTACKS, CROWDED, MONDAY, PREPARE, RISKY, visits
 
 
 @pytest.mark.parametrize(
     ("form", "columns", "people"),
     [
-        ("counts", ["place", "datetime", "lat", "lng", "people"], [20, 20, 21, 25, 25]),
+        ("counts", ["place", "datetime", "lat", "lng", "people"], [20, 20, 20, 25, 25]),
         ("flows", ["origin", "destination", "datetime", "people"], [20, 20, 25]),
     ],
 )
 def test_small_counts_are_hidden_and_the_rest_published(scene, form, columns, people):
-    policy = f"[release]\nform = '{form}'\nepsilon = 1\n[attributes.name]"
+    policy = f"[release]\nform = '{form}'\nsuppress = true\npseudonyms = 'per_day'\n[attributes.name]"
     assert scene.policy(policy).extract(RISKY.with_columns(name=pl.lit("Ada"))).run() == "published"
     assert (scene.release.columns, sorted(scene.release["people"])) == (columns, people)
     assert list(scene.verdict["attackers"]) == ["membership_risk"]
     assert set(scene.verdict["not_applicable"]) == set(ATTACKS) - {"membership_risk"}
-    assert scene.verdict["unused"] == ["epsilon", "attributes"]
-    assert "epsilon" not in (scene.home.published / scene.key / "datapackage.json").read_text()
+    assert scene.verdict["unused"] == ["pseudonyms", "attributes"]
+    assert "pseudonyms" not in (scene.home.published / scene.key / "datapackage.json").read_text()
     assert verify_release(scene.home.published / scene.key, Ledger(scene.home)) == []
     assert "ROC curve" in scene.report and "true and released" in scene.report
 
@@ -45,7 +45,7 @@ def test_nothing_to_show_is_blocked(scene):
 
 
 def test_counts_are_not_published_without_the_membership_attack(scene):
-    scene.policy("[release]\nform = 'counts'").extract(RISKY)
+    scene.policy("[release]\nform = 'counts'").extract(CROWDED)
     others = [name for name in ATTACKS if name != "membership_risk"]
     assert scene.run(*PREPARE, *others, "risk_verdict", "published_release", checks=False) == "blocked"
     assert scene.published == []
@@ -65,3 +65,23 @@ def test_sticky_noise_gives_the_same_bytes_again(scene):
     digests = {(scene.run(), scene.verdict["candidate_sha256"]) for _ in range(2)}
     assert [outcome for outcome, _ in digests] == ["published"]
     assert 0 < (scene.release["people"] - 900).abs().max() < 10
+
+
+def test_one_visitor_among_daily_staff_is_blocked_and_suppression_leaves_them_out(scene):
+    day = timedelta(1)
+    visitor = visits((1, "AA"), start=MONDAY + day, gap=2 * day).with_columns(uid=pl.lit("visitor"))
+    scene.extract(pl.concat([visits((30, "A" * 7), gap=day), visitor]))
+    # The mean over the ten most exposed is 0.596, so only the limit for one person stops this.
+    assert scene.policy("[release]\nform = 'counts'").run() == "blocked"
+    assert (scene.verdict["attackers"]["membership_risk"]["person_auc"], scene.published) == (1, [])
+    assert scene.policy("[release]\nform = 'counts'\nsuppress = true").run() == "published"
+    assert scene.release["people"].to_list() == [30] * 7
+
+
+def test_counts_are_attacked_together_with_earlier_ones_of_another_precision(scene):
+    assert scene.policy("[release]\nform = 'counts'").extract(visits((31, "A"))).run() == "published"
+    scene.policy("[release]\nform = 'counts'\nh3_resolution = 8").extract(
+        visits((30, "A"), start=MONDAY + timedelta(7))
+    )
+    assert scene.run() == "blocked"
+    assert "together with 1 earlier release" in scene.verdict["reasons"][0]

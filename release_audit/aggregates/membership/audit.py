@@ -1,4 +1,4 @@
-"""Runs every membership attack that applies, on random people and on the most active."""
+"""Runs every membership attack that applies, on random people and on the most exposed."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -10,14 +10,15 @@ from pydantic import BaseModel
 from release_audit.aggregates.defence import Defence
 from release_audit.aggregates.membership import likelihood
 from release_audit.aggregates.membership.classifier import SUBSET, Classifier, Period
+from release_audit.aggregates.membership.exposure import Exposure, Series, counted_in, most_exposed
 from release_audit.aggregates.membership.game import Claims, play
 from release_audit.aggregates.membership.groups import Groups
 from release_audit.aggregates.membership.scoring import Success, summarise
 from release_audit.aggregates.presence import Presence
-from release_audit.attacks.engine.compiled import Floats, Keys, Mask
+from release_audit.attacks.engine.compiled import Floats, Keys
 from release_audit.errors import InputError
 
-RANDOM, ACTIVE = "random", "most active"
+RANDOM, EXPOSED = "random", "most active"  # Their activity sways the published rows most, however little it is.
 LIKELIHOOD_RATIO = "likelihood ratio"
 TRIALS = 320  # groups, each tried without and with the target
 
@@ -35,13 +36,6 @@ class Membership(BaseModel):
         return max(self.attacks, key=lambda success: success.auc_high)
 
 
-def most_active(presence: Presence, shown: Mask) -> Keys:
-    """The top 0.1% of people, from 10 to 100, by how many of their cells are `shown`, and then by all their cells."""
-    profiles = presence.behind.visits.places
-    published = np.add.reduceat(shown[presence.cell], profiles.start[:-1], dtype=np.int64)
-    return np.argsort(-(published << 32 | profiles.sizes), kind="stable")[: np.clip(len(profiles) // 1_000, 10, 100)]
-
-
 class Audit:
     """Attacks on groups of `group_size`, or by default on groups as large as the release itself.
 
@@ -56,10 +50,13 @@ class Audit:
         past: Sequence[Presence] = (),
         group_size: int | None = None,
         seed: int = 0,
+        exposure: Exposure | None = None,
     ) -> None:
+        """`exposure` is by default that of the release together with its `past`, under the same defence."""
         self._presence, self._past, self._seed, self._rng = presence, past, seed, np.random.default_rng(seed)
         self._person = presence.behind.people.to_numpy()
         self._people = max(int(each.behind.people.to_numpy().max()) for each in (presence, *past)) + 1
+        self._exposure, self._whole = exposure, group_size is None
         count, self._known = len(self._person), np.ones(self._people, np.bool_)
         others, rate = self._known, 1.0
         if group_size is not None:
@@ -68,20 +65,35 @@ class Audit:
             self._known = self._rng.random(self._people) < 0.5
             others, rate = ~self._known, 2 * group_size / count
         self._released = Groups(others, rate, TRIALS, defence, self._rng)
-        shown = presence.people * ((group_size or count) / count) >= defence.min_count
-        self.targets = {
-            RANDOM: self._rng.permutation(count),
-            ACTIVE: self._rng.permutation(most_active(presence, shown)),
-        }
+        self._random = self._rng.permutation(count)
+
+    @cached_property
+    def exposure(self) -> Exposure:
+        if self._exposure:
+            return self._exposure
+        now, *past = (counted_in(each, self._released.defence) for each in (self._presence, *self._past))
+        return Series(past, self._people, None).exposure(now)
+
+    @cached_property
+    def _exposed(self) -> Keys:
+        if self._whole:
+            return self._rng.permutation(most_exposed(self.exposure.leverage.estimate[self._person]))
+        # Each smaller group has cells of its own. One of n people tells about 1/n, where it is shown.
+        presence, expected = self._presence, self._presence.people * self._released.rate / 2
+        told = (expected >= self._released.defence.min_count - 1) / presence.people
+        return self._rng.permutation(most_exposed(np.bincount(presence.person, told[presence.cell])[self._person]))
+
+    def targets(self, kind: str) -> Keys:
+        return self._random if kind == RANDOM else self._exposed
 
     def run(self, limit: float | None = None, progress: Callable[[float], Any] = lambda _share: None) -> Membership:
         """Given a `limit` on the AUC, more targets are attacked wherever that could settle which side it lies on."""
-        attacks: list[Success] = []
-        plans = [(way, kind) for way in (self.by_ratio, self.by_subset, self.by_past) for kind in self.targets]
+        attacks = [self.exposure.success(EXPOSED)] if self._whole else []
+        plans = [(way, kind) for way in (self.by_ratio, self.by_subset, self.by_past) for kind in (RANDOM, EXPOSED)]
         for done, (way, kind) in enumerate(plans):
             progress(done / len(plans))
             attacks += way(kind, None if limit is None or any(each.auc_low > limit for each in attacks) else limit)
-        some = {kind: targets[:_MOST_RATIO_TARGETS] for kind, targets in self.targets.items()}
+        some = {kind: self.targets(kind)[:_MOST_RATIO_TARGETS] for kind in (RANDOM, EXPOSED)}
         return Membership(attacks=attacks, game=play(self._presence, self._released.defence, some, self._rng))
 
     def by_ratio(self, kind: str, limit: float | None = None, first: int = _RATIO_TARGETS) -> list[Success]:
@@ -89,11 +101,11 @@ class Audit:
             for scores in likelihood.attack(self._presence, self._released, self._background, targets):
                 yield {(LIKELIHOOD_RATIO, SUBSET): scores}
 
-        return _until_settled(attack, self.targets[kind], kind, limit, first, _MOST_RATIO_TARGETS)
+        return _until_settled(attack, self.targets(kind), kind, limit, first, _MOST_RATIO_TARGETS)
 
     def by_subset(self, kind: str, limit: float | None = None, first: int = _FIRST_TARGETS) -> list[Success]:
         return _until_settled(
-            _in_batches(self._classifier.by_subset), self._person[self.targets[kind]], kind, limit, first
+            _in_batches(self._classifier.by_subset), self._person[self.targets(kind)], kind, limit, first
         )
 
     def by_past(self, kind: str, limit: float | None = None, first: int = _FIRST_TARGETS) -> list[Success]:
@@ -101,7 +113,7 @@ class Audit:
         seen = np.zeros(self._people, np.bool_)
         for period in self._past:
             seen[period.behind.people.to_numpy()] = True
-        people = self._person[self.targets[kind]]
+        people = self._person[self.targets(kind)]
         return _until_settled(_in_batches(self._classifier.by_past), people[seen[people]], kind, limit, first)
 
     @cached_property

@@ -2,20 +2,11 @@
 
 from dataclasses import asdict
 
-import polars as pl
-
 from release_audit.forms.form import Shows
-from release_audit.gate.attackers.trial import Attacker, Trial, showing
-from release_audit.gate.history import recall
-from release_audit.gate.ledger import Published
+from release_audit.gate.attackers.trial import Attacker, Trial
+from release_audit.gate.past_counts import alike, presence_in, remembered, series_before
 from release_audit.gate.results import Result
-from release_audit.numbering import number_column
-from release_audit.policy import Release
 from release_audit.wording import share
-
-MOST_PAST = 3  # earlier releases that the attacker learns from
-
-_WHO = {"random": "a random person", "most active": "one of the most active people"}
 
 
 def attack(trial: Trial) -> Result:
@@ -23,43 +14,43 @@ def attack(trial: Trial) -> Result:
 
 
 def _infer(trial: Trial) -> Result:
-    from release_audit.aggregates.membership.audit import Audit
-    from release_audit.aggregates.presence import Presence, at_places
+    from release_audit.aggregates.membership.audit import EXPOSED, Audit
+    from release_audit.aggregates.membership.exposure import COVARIANCE, counted_in
     from release_audit.forms.counts import defence_of, presence_of
 
-    release, limit, past = trial.policy.release, trial.policy.gate.max_membership_auc, []
-    for other in (other for other in _recalls(trial.history()) if _cells(other.release) == _cells(release)):
-        table = recall(trial.work, other)
-        place, rows = number_column(table["place"].to_physical())
-        placed, places = table.with_columns(place=place), table.select(pl.col("place").gather(rows).cast(pl.String))
-        past.append(Presence(at_places(placed, places, release.time_precision)))
-    found = Audit(presence_of(trial.work), defence_of(trial.policy), past).run(limit, trial.runner.progress)
-    worst = found.strongest
-    finding = (
-        f"Someone who knows the trace of {_WHO[worst.targets]} tells whether they are counted with an AUC of "
-        f"{worst.auc:.3f} (95% interval {worst.auc_low:.3f} to {worst.auc_high:.3f}), where guessing gets 0.5, and "
-        f"catches {share(worst.tpr)} of members for 1% of false alarms."
+    work, gate, history = trial.work, trial.policy.gate, trial.history()
+    presence, defence = presence_of(work), defence_of(trial.policy)
+    exposure = series_before(work, history).exposure(counted_in(presence, defence))
+    past = [presence_in(work, other) for other in alike(history, trial.policy.release)]
+    found = Audit(presence, defence, past, exposure=exposure).run(gate.max_membership_auc, trial.runner.progress)
+
+    worst, telling = found.strongest, max(found.attacks, key=lambda success: success.highest_auc)
+    value, limit = worst.auc_high, gate.max_membership_auc
+    if value <= limit and telling.highest_auc > gate.person_auc_limit:
+        worst, value, limit = telling, telling.highest_auc, gate.person_auc_limit
+    who = "one of the most exposed people" if worst.targets == EXPOSED else "a random person"
+    finding = f"Someone who knows the trace of {who} tells whether they are counted with an AUC of {worst.auc:.3f}"
+    if worst.auc_low < worst.auc_high:
+        finding += f" (between {worst.auc_low:.3f} and {worst.auc_high:.3f})"
+    finding += (
+        f", where guessing gets 0.5, and catches {share(worst.tpr)} of members for 1% of false alarms. "
+        f"For one person the AUC is up to {telling.highest_auc:.3f}."
     )
+    if exposure.earlier and worst.attack == COVARIANCE:
+        earlier = f"{exposure.earlier} earlier release{'s' * (exposure.earlier > 1)}"
+        finding += (
+            f" The limits were already broken by {earlier}, so these figures are of four more like this one."
+            if exposure.beyond_repair
+            else f" That is together with {earlier}."
+        )
     figures = worst.model_dump(include={"attack", "prior", "targets", "auc", "privacy_loss", "tpr"})
     if not any(success.prior.startswith("past") for success in found.attacks):
         figures["not_tried"] = (
             "The past priors need an earlier release of this form and precision, with some of these people."
         )
-    figures |= {"interval": [worst.auc_low, worst.auc_high], **found.model_dump()}
-    return Result.of(worst.auc_high <= limit, finding, "AUC", worst.auc_high, limit, **figures)
-
-
-def _recalls(history: list[Published]) -> list[Published]:
-    """The latest few of each kind."""
-    kinds: dict[object, list[Published]] = {}
-    for other in showing(Shows.COUNTS, history):
-        kinds.setdefault(_cells(other.release), []).append(other)
-    return [other for alike in kinds.values() for other in alike[-MOST_PAST:]]
-
-
-def _cells(release: Release) -> tuple[object, ...]:
-    """What two releases must share for one to be the other's past."""
-    return release.form, None if release.locations else release.h3_resolution, release.time_precision
+    figures |= {"interval": [worst.auc_low, worst.auc_high], "person_auc": telling.highest_auc}
+    figures |= {"earlier_releases": exposure.earlier, **found.model_dump()}
+    return Result.of(value <= limit, finding, "AUC", value, limit, **figures)
 
 
 def _self_check(trial: Trial) -> Result:
@@ -82,5 +73,5 @@ ATTACKER = Attacker(
     "Knows a person's trace, and infers whether they are among those counted.",
     attack,
     needs=(Shows.COUNTS, Shows.NOISY_COUNTS),
-    recalls=_recalls,
+    recalls=remembered,
 )
