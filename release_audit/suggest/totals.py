@@ -19,6 +19,7 @@ from release_audit.suggest.rehearsal import Rehearsal
 _PRECISIONS = ("year", "month", "week", "day", "6h", "hour", "15m")
 _RESOLUTIONS = range(2, 11)
 _CROWDS = (1, 2, 5, 10, 20, 50, 100)  # min_count, in multiples of the policy's
+_FEW_CELLS = 100  # With fewer, flows may be too small because hardly anyone leaves so large a cell.
 _MOST_TRIMMED = 0.03  # of the visits in rows that are shown. Hidden rows mislead nobody, but low figures do.
 
 
@@ -55,7 +56,7 @@ def _screen(rehearsal: Rehearsal, name: str) -> Iterator[_Screened]:
                 break
             people: Floats = presence.people.astype(float) * scale
             if not (shown := _shown(people, gate)):
-                if not finer:
+                if not finer and len(presence.people) > _FEW_CELLS:
                     return  # Finer places and times would show still less.
                 break
             for in_series in (True, False):
