@@ -14,7 +14,7 @@ from release_audit.attacks.engine.profiles import Profiles
 from release_audit.attacks.engine.runs import smallest_run_crowds
 from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.engine.subsequences import smallest_subsequence_crowds
-from release_audit.attacks.engine.subsets import smallest_multiset_crowds, smallest_set_crowds
+from release_audit.attacks.engine.subsets import Fits, smallest_multiset_crowds, smallest_set_crowds
 from release_audit.attacks.tolerance import fits_within
 from release_audit.attacks.visits import Visits
 
@@ -32,6 +32,7 @@ class Knowledge:
     search: Search
     place: Ids
     detail: tuple[str, NDArray[Any]] | None = None
+    fits: Fits | None = None  # under a tolerance
     ordered: bool = False
     consecutive: bool = False
     weaker_than_times: bool = False  # whoever shares k visits, place and time, also fits k of these facts
@@ -100,6 +101,7 @@ def _valued(visits: Visits, name: str, divisor: Ids, tolerance: float) -> Knowle
         partial(smallest_set_crowds, fits=fits),
         (keys >> 32).astype(np.uint32),
         (name, known.astype(np.int64) if name == "frequency" else known),
+        fits,
     )
 
 

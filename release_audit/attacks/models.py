@@ -25,14 +25,16 @@ class Model:
     def searches(self, visits: Visits, gate: Gate) -> Iterator[tuple[Knowledge, int]]:
         return ((reading, self.fixed_k or gate.knowledge_length) for reading in self.readings(visits, gate.tolerance))
 
-    def person_crowds(self, visits: Visits, gate: Gate, runner: Runner, targets: Mask | None = None) -> Ids:
-        """Each target's smallest crowd under any of their pseudonyms; by default, everyone's."""
-        person = visits.places.person
-        asked = None if targets is None else targets[person]
-        crowds = np.minimum.reduce(
+    def profile_crowds(self, visits: Visits, gate: Gate, runner: Runner, asked: Mask | None = None) -> Ids:
+        crowds: Ids = np.minimum.reduce(
             [known.smallest_crowds(k, runner, asked) for known, k in self.searches(visits, gate)]
         )
-        smallest: Ids = np.minimum.reduceat(crowds, np.flatnonzero(np.diff(person, prepend=-1)))
+        return crowds
+
+    def person_crowds(self, visits: Visits, gate: Gate, runner: Runner, targets: Mask | None = None) -> Ids:
+        """Each target's smallest crowd under any of their pseudonyms; by default, everyone's."""
+        asked = None if targets is None else targets[visits.places.person]
+        smallest = visits.places.least_by_person(self.profile_crowds(visits, gate, runner, asked))
         return smallest if targets is None else smallest[targets]
 
 
@@ -64,3 +66,8 @@ MODELS = (
     ),
     Model("home_work_risk", "a person's two most visited places", lambda v, _: [knowledge.home_work(v)], fixed_k=2),
 )
+
+
+def models_within(gate: Gate) -> list[Model]:
+    """The models that know no more than `knowledge_length` facts."""
+    return [model for model in MODELS if (model.fixed_k or 0) <= gate.knowledge_length]

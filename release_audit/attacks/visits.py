@@ -1,10 +1,11 @@
 """Visits, indexed once for all the attackers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from release_audit.attacks.engine.arrays import Numbered, group, offsets
+from release_audit.attacks.engine.arrays import Numbered, group, number, offsets, pair
 from release_audit.attacks.engine.compiled import Ids, Keys, Mask, kernel, signed
 from release_audit.attacks.engine.profiles import Profiles
 from release_audit.errors import InputError
@@ -23,6 +24,13 @@ class Visits:
     places: Profiles
     time: Ids
     times: Keys
+
+    @cached_property
+    def classes(self) -> Ids:
+        """A number for each profile, which those with the very same visits share."""
+        everyone = np.ones(len(self.places), np.bool_)
+        times = self.places.with_items(self.time, len(self.times))
+        return number(pair(self.places.first_twins(everyone), times.first_twins(everyone))).codes
 
     def keep(self, kept: Mask) -> tuple["Visits", Keys]:
         """Only some of the visits, at least one, and the profiles that remain."""

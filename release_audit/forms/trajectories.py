@@ -65,8 +65,10 @@ class Trajectories(Form):
             holds += " Rare visits were removed, so counts are too low, most of all in quiet places and hours."
         mean = f" The average risk over people is at most {gate.max_mean_risk}." if gate.max_mean_risk else ""
         return holds, (
-            f"Someone who knows {gate.knowledge_length} facts about a person's visits cannot narrow them "
-            f"to fewer than {gate.crowd} people.{mean}"
+            f"Someone who knows {gate.knowledge_length} facts about the visits under one of a person's pseudonyms "
+            f"cannot narrow them to fewer than {gate.crowd} people. The facts may be any mix of these: a visit's "
+            "place, or its place and time; each visit of a sequence; how often a place was visited, as a count, a "
+            f"share of all visits or a proportion of the top place's; and that a place is one of the top two.{mean}"
         )
 
     def _places(self, policy: Policy) -> str:

@@ -15,17 +15,20 @@ from threading import Event
 import numpy as np
 
 from release_audit.attacks import knowledge
+from release_audit.attacks.combined import narrow_by_mixes, twin_crowds
 from release_audit.attacks.engine.arrays import gather, pair, ranges
 from release_audit.attacks.engine.compiled import Ids, Mask
 from release_audit.attacks.engine.profiles import Profiles
 from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.models import MODELS
 from release_audit.attacks.visits import Visits
+from release_audit.errors import WorkLimitError
 from release_audit.policy import Gate, Policy, exactly
 from release_audit.protections.generalise import Generalised
 from release_audit.protections.grouping import group_identical
 
 _PATIENT_ABOVE = 200  # failing profiles
+_COUNTED_TO = 64  # times the crowd that the mean risk stands for; larger ones barely move the mean
 
 
 def protect(generalised: Generalised, policy: Policy, runner: Runner) -> tuple[Generalised, dict[str, int]]:
@@ -57,7 +60,7 @@ def suppress(visits: Visits, gate: Gate, runner: Runner) -> Mask:
         while True:
             excess = inf
             for kept in _options(visits, items, gate, crowd, runner, best_so_far):
-                excess = min(excess, over := _excess(visits, items, kept, gate, runner))
+                excess = min(excess, over := _excess(visits, kept, gate, runner))
                 if over > 1:
                     break
                 best = max(kept, best, key=np.count_nonzero)
@@ -66,28 +69,26 @@ def suppress(visits: Visits, gate: Gate, runner: Runner) -> Mask:
             crowd = min(surely, max(crowd + 1, ceil(crowd * min(excess, 2))))
 
 
-def _most_classes(gate: Gate, pseudonyms: int) -> Fraction:
+def most_classes(gate: Gate, pseudonyms: int) -> Fraction:
     """Identical pseudonyms yield one right link between them at most, so this many kinds bound every linking attack."""
     return exactly(min(gate.linkage_limit, gate.relinking_limit)) * pseudonyms
 
 
-def _classes(visits: Visits, items: Profiles, kept: Mask) -> tuple[Visits, int]:
-    """What is left, and how many kinds of identical pseudonyms it has."""
-    left = visits.keep(kept)[0]
-    twin = left.places.with_items(items.item[kept], items.item_count).first_twins(np.ones(len(left.places), np.bool_))
-    return left, int(np.count_nonzero(twin == np.arange(len(twin))))
-
-
-def _excess(visits: Visits, items: Profiles, kept: Mask, gate: Gate, runner: Runner) -> float:
+def _excess(visits: Visits, kept: Mask, gate: Gate, runner: Runner) -> float:
     """By what factor some visits are over the limits on averages: the mean risk, and linkage."""
     if not kept.any():
         return 0
-    left, classes = _classes(visits, items, kept)
-    excess = float(classes / _most_classes(gate, len(left.places)))
+    left = visits.keep(kept)[0]
+    excess = float(_class_count(left) / most_classes(gate, len(left.places)))
     if excess <= 1 and gate.max_mean_risk is not None:
-        mean = max(float(np.mean(1 / model.person_crowds(left, gate, runner))) for model in MODELS)
+        crowds = _crowds(left, gate, replace(runner, enough=ceil(_COUNTED_TO / gate.max_mean_risk)))
+        mean = float(np.mean(1 / left.places.least_by_person(crowds)))
         return max(excess, mean / gate.max_mean_risk + 1e-9)  # so that rounding never makes the gate disagree
     return excess
+
+
+def _class_count(visits: Visits) -> int:
+    return int(visits.classes.max()) + 1
 
 
 def drop_failing(visits: Visits, gate: Gate, crowd: int, runner: Runner) -> Mask:
@@ -114,7 +115,7 @@ def _options(
         failing = crowds < crowd
         # Those who pass already will mostly stay as they are. If they are too varied, the result could be linked.
         passing = kept & ~np.repeat(failing, items.sizes)
-        if passing.any() and _classes(visits, items, passing)[1] > _most_classes(gate, len(items)):
+        if passing.any() and _class_count(visits.keep(passing)[0]) > most_classes(gate, len(items)):
             return np.zeros_like(kept)
         if np.count_nonzero(failing) > _PATIENT_ABOVE:
             # Trimming the worst cases first often makes company for the others.
@@ -142,14 +143,19 @@ def _until_all_pass(
 
 
 def _crowds(visits: Visits, gate: Gate, runner: Runner) -> Ids:
-    """Each profile's smallest crowd against any attacker."""
+    """Each profile's smallest crowd against any attacker, up to `runner.enough`. Mixes wait until all else passes."""
     crowds = np.full(len(visits.places), visits.places.people, np.uint32)
     # The later models are the quicker ones, and whoever they single out needs no other search.
     for model in reversed(MODELS):
         for known, k in model.searches(visits, gate):
             if not known.weaker_than_times:
                 crowds = np.minimum(crowds, known.smallest_crowds(k, runner, asked=crowds > 1))
-    return crowds
+    if crowds.min() < gate.crowd:
+        return crowds
+    try:
+        return list(narrow_by_mixes(visits, gate, runner, crowds))[-1]
+    except WorkLimitError:
+        return twin_crowds(visits)
 
 
 def _without_rarest(visits: Visits, item: Ids, kept: Mask, failing: Mask) -> Mask:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from release_audit.attacks.engine.shards import Runner
 from release_audit.policy import Gate
 from release_audit.protections.suppression import suppress
+from tests import oracle
 from tests.attacks.test_knowledge import ATTACKS, indexed
 from tests.scenes import CROWDED, RISKY, visits
 
@@ -33,7 +34,7 @@ gates = st.builds(
 
 
 def person_crowds(data, gate):
-    for _, reference in ATTACKS.values():
+    for reference in [oracle.combined, *(reference for _, reference in ATTACKS.values())]:
         crowds = reference(data, gate.knowledge_length, gate.tolerance)
         yield {who: min(crowd for key, crowd in crowds.items() if key[0] == who) for who, _ in data}
 
@@ -58,7 +59,7 @@ def test_what_is_left_passes_the_oracle(data, gate):
 @settings(max_examples=settings().max_examples // 3)
 @given(histories(), gates)
 def test_no_less_is_kept_than_by_dropping_people(data, gate):
-    limits = {"max_mean_risk": None, "max_linkage_rate": 1, "max_relinking_rate": 1}  # the eight attackers alone
+    limits = {"max_mean_risk": None, "max_linkage_rate": 1, "max_relinking_rate": 1}  # singling out alone
     gate, baseline = gate.model_copy(update=limits), data
     while failing := {who for crowds in person_crowds(baseline, gate) for who in crowds if crowds[who] < gate.crowd}:
         baseline = {key: own for key, own in baseline.items() if key[0] not in failing}

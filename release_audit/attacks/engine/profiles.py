@@ -45,6 +45,11 @@ class Profiles:
     def profile_of_items(self) -> Ids:
         return self.spread(np.arange(len(self), dtype=np.uint32))
 
+    def least_by_person(self, values: Ids) -> Ids:
+        """The least of each person's profiles' values."""
+        least: Ids = np.minimum.reduceat(values, np.flatnonzero(np.diff(self.person, prepend=-1)))
+        return least
+
     def with_items(self, item: Ids, item_count: int) -> "Profiles":
         return replace(self, item=item, item_count=item_count)
 

@@ -27,6 +27,11 @@ class Fits(NamedTuple):
     low: Ids
     high: Ids
 
+    @classmethod
+    def exact(cls, item_count: int) -> "Fits":
+        every = np.arange(item_count + 1, dtype=np.uint32)
+        return cls(every[:-1], every[1:])
+
 
 def smallest_set_crowds(
     profiles: Profiles, k: int, asked: Mask, runner: Runner, fits: Fits | None = None, cost: Ids | None = None
@@ -34,9 +39,9 @@ def smallest_set_crowds(
     """Each `asked` profile's smallest crowd over all choices of k of its items, which must be distinct.
 
     The crowds of other profiles are upper bounds. An item uses up `cost` of the k, by default 1.
+    One that costs c must come before c - 1 others of its profile, in order of rarity and then of number.
     """
-    every = np.arange(profiles.item_count + 1, dtype=np.uint32)
-    fits = fits or Fits(every[:-1], every[1:])
+    fits = fits or Fits.exact(profiles.item_count)
     held_before = offsets(np.bincount(profiles.item, minlength=profiles.item_count))
     holders = held_before[fits.high] - held_before[fits.low]
     crowds: Ids = np.minimum.reduceat(gather(holders, profiles.item), profiles.start[:-1])
