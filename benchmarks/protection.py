@@ -22,7 +22,7 @@ SUPPRESS = "suppress = true\n"
 
 
 def _dropping(visits: Visits, policy_file: Path) -> int:
-    """The baseline: rows left once failing pseudonyms are dropped to a fixed point."""
+    """The baseline: rows left once pseudonyms that fail one of the eight are dropped to a fixed point."""
     gate = load_policy(policy_file).gate
     while True:
         crowds = np.minimum.reduce(
@@ -47,7 +47,7 @@ def suppression(gowalla: Path, seed: int = 0) -> None:
         header(
             "Data",
             "Dropping whole pseudonyms",
-            "Suppression, the eight attackers alone",
+            "Suppression, singling out alone",
             "Suppression, whole gate",
             "Passes",
         )

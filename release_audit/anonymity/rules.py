@@ -41,6 +41,8 @@ def attribute_inference(
         raise InputError(
             "This needs a knowledge_length of 1 or more, visits to a sensitive place, and visits elsewhere."
         )
+    if unmatched := len(set(sensitive_places) - set(place.filter(there).unique())):
+        raise InputError(f"{unmatched:,} of the sensitive places match no visit. Check their spelling.")
     base = uid.filter(there).n_unique() / uid.n_unique()
     others, place = uid.filter(~there), place.filter(~there)
     (person, people), (item, places) = number_column(others), number_column(place)

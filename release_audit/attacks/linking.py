@@ -1,7 +1,7 @@
 """Links pseudonyms to known profiles, in several ways, and measures the strongest.
 
-Pseudonyms with identical visits get the same best guess, so a *class* of them yields at most one
-right answer. Success is counted by class, and where classes are sampled it never exceeds that bound.
+Pseudonyms with identical visits and attributes get the same best guess, so a *class* of them yields at most
+one right answer. Success is counted by class, and where classes are sampled it never exceeds that bound.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from release_audit.attacks.engine.arrays import group, number, pair
-from release_audit.attacks.engine.compiled import Keys
+from release_audit.attacks.engine.compiled import Ids, Keys, Mask
 from release_audit.attacks.engine.shards import core_count
 from release_audit.attacks.traces import Traces
 from release_audit.linkage.components import Component, Difference, Shares, WeightedSum, chunks, mid_ranks
@@ -42,14 +42,11 @@ class Linked:
     at_most: float
     by_chance: float
     control_found: bool  # whether the same attack found planted, distinctive people
+    unseen: int = 0  # classes whose success cannot be seen, and which count as right in all but `at_least`
 
     @property
     def beats_chance(self) -> bool:
         return self.at_least > self.by_chance + 3 * sqrt(self.by_chance + 1)
-
-    def at_worst(self) -> "Linked":
-        bound = self.classes
-        return replace(self, configuration=BOUND, right=bound, at_least=bound, at_most=bound)
 
 
 def _by_habits(targets: Traces, known: Traces, rows: Keys) -> Parts:
@@ -87,9 +84,31 @@ CONFIGURATIONS = tuple(_SCORERS)
 ACROSS_TIME = CONFIGURATIONS[1:]
 
 
-def link(targets: Traces, known: Traces, configurations: Sequence[str], progress: Callable[[float], Any]) -> Linked:
-    twin = targets.visits.first_twins(np.ones(len(targets.person), np.bool_))
-    classes = np.flatnonzero(twin == np.arange(len(twin)))
+def worst_case(targets: Traces) -> Linked:
+    """The most that any attack could achieve, whatever it knows."""
+    classes = len(np.unique(_twins(targets)))
+    return Linked(len(targets.person), classes, 0, BOUND, classes, classes, classes, 0, True)
+
+
+def _twins(targets: Traces) -> Ids:
+    """The first profile of each one's class."""
+    codes, _, rows = number(pair(targets.value, targets.visits.first_twins(np.ones(len(targets.person), np.bool_))))
+    return rows[codes]
+
+
+def link(
+    targets: Traces,
+    known: Traces,
+    configurations: Sequence[str],
+    progress: Callable[[float], Any],
+    unseen: Mask | None = None,
+) -> Linked:
+    """A class with a target that is `unseen` is not attacked, but counted as a right link."""
+    twin = _twins(targets)
+    hidden = np.unique(twin[:0] if unseen is None else twin[unseen])
+    classes = np.setdiff1d(twin, hidden).astype(np.int64)
+    if not len(classes):
+        return worst_case(targets)
     size = max(FEWEST_SAMPLED, MOST_PAIRS // len(known.person))
     rows = (
         classes if len(classes) <= size else np.sort(np.random.default_rng(_SEED).choice(classes, size, replace=False))
@@ -99,7 +118,9 @@ def link(targets: Traces, known: Traces, configurations: Sequence[str], progress
     totals = {}
     for done, name in enumerate(configurations):
         progress(done / len(configurations))
-        totals[name] = fsum(_hits(targets, known, name, rows, people))
+        # A value may have changed or been withheld, and then misleads. So each class gets the better of two tries.
+        tries = [known, replace(known, value=0 * known.value)] if np.ptp(known.value) else [known]
+        totals[name] = fsum(np.max([_hits(targets, each, name, rows, people) for each in tries], axis=0))
         if totals[name] == len(rows):  # No configuration can do better.
             break
     strongest = max(totals, key=totals.__getitem__)
@@ -108,15 +129,24 @@ def link(targets: Traces, known: Traces, configurations: Sequence[str], progress
     if len(rows) < len(classes):
         bounds = [len(classes) * _bound(mean, len(rows), ERROR_RATE / 2 / len(configurations), edge) for edge in (0, 1)]
     right = totals[strongest] * (len(classes) / len(rows))
-    control = _control(known, configurations)
     return Linked(
-        len(twin), len(classes), len(rows), strongest, right, bounds[0], bounds[1], _chance(targets, known), control
+        pseudonyms=len(twin),
+        classes=len(classes) + len(hidden),
+        sampled=len(rows),
+        configuration=strongest,
+        right=right + len(hidden),
+        at_least=bounds[0],
+        at_most=bounds[1] + len(hidden),
+        by_chance=_chance(targets, known),
+        control_found=_control(known, configurations),
+        unseen=len(hidden),
     )
 
 
 def _hits(targets: Traces, known: Traces, configuration: str, rows: Keys, people: Sequence[Any]) -> list[float]:
     """For each row's class, how many of its `people` the best guess names rightly."""
     scope = [(known.period, targets.period), (known.kind, targets.kind)]
+    scope += [(known.value, targets.value)] if np.ptp(known.value) else []
     apart: Parts = [(_APART, Difference(raw.astype(float), released[rows].astype(float))) for raw, released in scope]
     parts = _SCORERS[configuration](targets, known, rows) + [part for part in apart if part[1].spread.high] or apart
     scores = WeightedSum(parts)

@@ -25,6 +25,7 @@ class Traces:
     person: Keys  # of each profile
     period: Keys  # of each profile; only profiles of one period and one kind are compared
     kind: Keys  # of each profile: its known attributes
+    value: Keys  # of each profile: its sensitive value, or 0 if there is no such column
 
     @cached_property
     def habits(self) -> list[Floats]:
@@ -46,7 +47,7 @@ class Traces:
         return [*habits, np.log(sizes), np.sqrt(variance.round(12).clip(0)), np.asarray(hours, float)]
 
     def take(self, chosen: Keys) -> "Traces":
-        each = {name: getattr(self, name)[chosen] for name in ("person", "period", "kind")}
+        each = {name: getattr(self, name)[chosen] for name in ("person", "period", "kind", "value")}
         return replace(self, places=self.places.take(chosen), visits=self.visits.take(chosen), **each)
 
     def with_strangers(self, count: int) -> "Traces":
@@ -70,6 +71,7 @@ class Traces:
             person=np.concatenate([self.person, self.person.max() + 1 + new.astype(np.int64)]),
             period=np.pad(self.period, (0, count), "edge"),
             kind=np.pad(self.kind, (0, count), "edge"),
+            value=np.pad(self.value, (0, count), "edge"),
         )
 
 
@@ -97,9 +99,13 @@ def as_traces(sides: Sequence[Generalised], pseudonyms: str) -> list[Traces]:
         first_place, first_time = first_place + len(side.places), first_time + len(side.times)
     item, pairs, _ = number(np.concatenate([pair(*each) for each in numbered]))
 
+    shown = [side.sensitive for side in sides if side.sensitive is not None]
+    values = pl.Enum(pl.concat(shown).unique().sort() if shown else [])
+
     traces, first_visit = [], 0
     for side, (moments, own_places) in zip(sides, numbered, strict=True):
         own, firsts = side.visits.places, side.visits.places.start[:-1]
+        value = 0 * firsts if side.sensitive is None else side.sensitive.cast(values).to_physical().to_numpy()
         traces.append(
             Traces(
                 places=own.with_items(own_places, len(place_rows)),
@@ -110,6 +116,7 @@ def as_traces(sides: Sequence[Generalised], pseudonyms: str) -> list[Traces]:
                 person=side.people.to_numpy().astype(np.int64)[own.person],
                 period=period[moments[firsts]].astype(np.int64),
                 kind=kind[place_rows][own_places[firsts]].astype(np.int64),
+                value=value.astype(np.int64),
             )
         )
         first_visit += len(side)

@@ -1,15 +1,18 @@
 """Trajectories: each pseudonym's places and time buckets."""
 
+from fractions import Fraction
+
 import polars as pl
 
 from release_audit.attacks.engine.shards import Runner
 from release_audit.forms.form import Built, Form, Shows, describe_place, describe_places, describe_time, too_little_kept
 from release_audit.gate.ledger import Ledger
-from release_audit.policy import Attribute, Policy
+from release_audit.policy import Attribute, Policy, exactly
 from release_audit.protections.candidate import from_table, to_table
 from release_audit.protections.generalise import Generalised, generalise
 from release_audit.protections.sensitive_places import check_ids
 from release_audit.protections.suppression import protect
+from release_audit.wording import share
 from release_audit.workspace import CANDIDATE, Workspace
 
 _PSEUDONYMS = {
@@ -36,6 +39,7 @@ class Trajectories(Form):
         table, behind = to_table(candidate, work.home.keyed("pseudonyms", f"{work.extract} {settings}"))
         total = counts["generalised_rows"]
         refusal = too_little_kept(total - counts["suppressed_rows"], total, work.policy.gate, "Suppression")
+        refusal = refusal or _too_much_withheld(counts, work.policy)
         return Built(table, counts, {"behind": behind.to_frame()}, refusal, too_little=bool(refusal))
 
     def read_back(self, work: Workspace) -> Generalised:
@@ -56,7 +60,7 @@ class Trajectories(Form):
             "uid": f"A random pseudonym, new {_PSEUDONYMS[policy.release.pseudonyms][1]}.",
             "datetime": describe_time(policy, "the visit's"),
             **self._place_columns(policy),
-            **{name: _describe_attribute(attribute) for name, attribute in policy.attributes.items()},
+            **{name: _describe_attribute(attribute, policy) for name, attribute in policy.attributes.items()},
         }
 
     def methods(self, policy: Policy) -> tuple[str, str]:
@@ -78,9 +82,22 @@ class Trajectories(Form):
         return describe_place(policy)
 
 
-def _describe_attribute(attribute: Attribute) -> str:
+def _too_much_withheld(counts: dict[str, int], policy: Policy) -> str | None:
+    if not counts.get("withheld_values"):
+        return None
+    kept = 1 - Fraction(counts["withheld_values"], counts["sensitive_values"])
+    if kept and kept >= exactly(policy.gate.min_kept_share):
+        return None
+    return (
+        f"Suppression can show only {share(float(kept))} of the values of {policy.sensitive_column}: the others are "
+        "too rare, or too easily inferred. Coarsen the column with bands or a hierarchy, or leave it out."
+    )
+
+
+def _describe_attribute(attribute: Attribute, policy: Policy) -> str:
     coarsened = ", in bands" if attribute.bands else ", in broader groups" if attribute.hierarchy else ""
-    return f'One value for each person{coarsened}; "unknown" if they have none or several.'
+    withheld = ", or if it is withheld" if attribute.sensitive and policy.release.suppress else ""
+    return f'One value for each person{coarsened}; "unknown" if they have none or several{withheld}.'
 
 
 FORM = Trajectories()

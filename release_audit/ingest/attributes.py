@@ -8,6 +8,13 @@ from release_audit.ingest.values import FORMULA, as_degrees, as_text
 from release_audit.policy import Attribute
 
 UNKNOWN, OTHER = "unknown", "other"
+_NO_VALUE = [UNKNOWN, "na", "n/a", "#n/a", "nan", "null", "\\n", "-", "?"]  # as programs and people write it
+
+
+def meanings(values: pl.Series) -> pl.Series:
+    """What published values tell a reader: the same in any case, and nothing (null) where they stand for a blank."""
+    text = values.str.to_lowercase()
+    return text.set(text.is_in(_NO_VALUE), None)
 
 
 def read_attribute(values: pl.Series, person: pl.Series, attribute: Attribute) -> pl.Series:

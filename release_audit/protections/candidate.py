@@ -30,8 +30,7 @@ def to_table(generalised: Generalised, secret: bytes) -> tuple[pl.DataFrame, pl.
         datetime=generalised.times.gather(gather(generalised.visits.time, rows)),
     )
     if generalised.sensitive is not None:
-        person = ranges(profiles.person[order], profiles.sizes[order], stride=0)
-        table = table.with_columns(generalised.sensitive.gather(person))
+        table = table.with_columns(generalised.sensitive.gather(ranges(order, profiles.sizes[order], stride=0)))
     table = table.select(*COLUMNS, pl.exclude(COLUMNS))
     if table["place"].dtype == pl.Struct:
         table = table.drop("lat", "lng").unnest("place")
@@ -41,7 +40,7 @@ def to_table(generalised: Generalised, secret: bytes) -> tuple[pl.DataFrame, pl.
 def from_table(table: pl.DataFrame, behind: pl.Series, sensitive: str | None) -> Generalised:
     """Index a candidate from its published values alone, and from who is behind each pseudonym."""
     table = as_places(table) if "south" in table else table
-    person, people, first_pseudonyms = rank(behind.to_numpy())
+    person, people, _ = rank(behind.to_numpy())
     by_person = np.argsort(person, kind="stable")
     known = [name for name in table.columns if name not in (*COLUMNS, sensitive)]
     with ThreadPoolExecutor(1) as beside:
@@ -54,5 +53,5 @@ def from_table(table: pl.DataFrame, behind: pl.Series, sensitive: str | None) ->
         places=table.select("place", "lat", "lng", *known)[place_rows],
         times=table["datetime"].gather(time.rows),
         people=pl.Series("person", people, pl.UInt32),
-        sensitive=table[sensitive].gather(np.searchsorted(pseudonym, first_pseudonyms)) if sensitive else None,
+        sensitive=table[sensitive].gather(np.searchsorted(pseudonym, by_person)) if sensitive else None,
     )

@@ -29,7 +29,7 @@ class Generalised:
     places: pl.DataFrame  # `place`, `lat`, `lng` and the known attributes, for each place number
     times: pl.Series  # the start of each time bucket
     people: pl.Series  # each person's number in the validated extract
-    sensitive: pl.Series | None  # each person's value of the sensitive attribute
+    sensitive: pl.Series | None  # each pseudonym's value of the sensitive attribute
 
     def __len__(self) -> int:
         return len(self.visits.places.item)
@@ -60,7 +60,7 @@ class Generalised:
         """Only some of the visits, at least one."""
         visits, profiles = self.visits.keep(kept)
         people = np.unique(self.visits.places.person[profiles])
-        sensitive = None if self.sensitive is None else self.sensitive.gather(people)
+        sensitive = None if self.sensitive is None else self.sensitive.gather(profiles)
         return replace(self, visits=visits, people=self.people.gather(people), sensitive=sensitive)
 
 
@@ -89,11 +89,11 @@ def generalise(
     # Periods come from the buckets, so that pseudonyms reveal no finer time than is published.
     period = gather(periods_of(times, release.pseudonyms if release else "per_release"), time.codes)
     profile, keys, profile_rows = rank(pair(placed["person"].to_numpy(), period))
-    person, people, first_profiles = rank(keys >> 32)
+    person, people, _ = rank(keys >> 32)
     place = placed["place"].to_numpy(writable=True)
     if known := [name for name in placed.columns if name not in ("person", "datetime", "place", sensitive)]:
         place, rows = number_rows(placed.select(*known, "place"))
         places = places[placed["place"].gather(rows)].hstack(placed.select(known)[rows].cast(pl.String))
-    secrets = placed[sensitive].gather(profile_rows[first_profiles]).cast(pl.String) if sensitive else None
+    secrets = placed[sensitive].gather(profile_rows).cast(pl.String) if sensitive else None
     visits = index_visits(profile, person, place, len(places), time).distinct()
     return Generalised(visits, places, times, pl.Series("person", people, pl.UInt32), secrets)

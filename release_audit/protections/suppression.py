@@ -13,6 +13,7 @@ from math import ceil, inf
 from threading import Event
 
 import numpy as np
+import polars as pl
 
 from release_audit.attacks import knowledge
 from release_audit.attacks.combined import narrow_by_mixes, twin_crowds
@@ -23,9 +24,11 @@ from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.models import MODELS
 from release_audit.attacks.visits import Visits
 from release_audit.errors import WorkLimitError
+from release_audit.ingest.attributes import UNKNOWN
 from release_audit.policy import Gate, Policy, exactly
 from release_audit.protections.generalise import Generalised
 from release_audit.protections.grouping import group_identical
+from release_audit.protections.withholding import withhold
 
 _PATIENT_ABOVE = 200  # failing profiles
 _COUNTED_TO = 64  # times the crowd that the mean risk stands for; larger ones barely move the mean
@@ -35,14 +38,49 @@ def protect(generalised: Generalised, policy: Policy, runner: Runner) -> tuple[G
     """The candidate under a policy, and its size beside that before suppression."""
     counts = {"generalised_rows": len(generalised), "generalised_people": len(generalised.people), "suppressed_rows": 0}
     if policy.release.suppress:
-        kept = ~generalised.sensitive_visits(policy)
-        if kept.any():
-            kept[kept] = suppress(generalised.visits.keep(kept)[0], policy.gate, runner)
-        counts["suppressed_rows"] = len(kept) - int(np.count_nonzero(kept))
+        tries = list(_protections(generalised, policy, runner))
         # With nothing left, the verdict blocks by these counts, and the attackers show the form as it was.
-        generalised = generalised.keep(kept) if kept.any() else generalised
+        best, values = max(tries, key=lambda each: len(each[0]) * _values(each[0]), default=(generalised, 0))
+        counts["suppressed_rows"] = len(generalised) - len(best) * bool(tries)
+        if values:
+            counts |= {"sensitive_values": values, "withheld_values": values - _values(best)}
+        generalised = best
     sizes = {"rows": len(generalised), "people": len(generalised.people), "pseudonyms": len(generalised.visits.places)}
     return generalised, sizes | counts
+
+
+def _protections(generalised: Generalised, policy: Policy, runner: Runner) -> Iterator[tuple[Generalised, int]]:
+    """Candidates that keep some visits, each with how many of its rows had a sensitive value to show."""
+    elsewhere, gate = ~generalised.sensitive_visits(policy), policy.gate
+    if not elsewhere.any():
+        return
+    for limit in _linkage_limits(generalised, gate):
+        kept, stricter = elsewhere.copy(), gate.model_copy(update={"max_linkage_rate": limit})
+        kept[elsewhere] = suppress(generalised.visits.keep(elsewhere)[0], stricter, runner)
+        if not kept.any():
+            return
+        left = generalised.keep(kept)
+        values = _values(left)
+        if left.sensitive is not None:
+            left = withhold(left, policy, _most_classes(gate, len(left.visits.places)))
+        yield left, values
+        if 2 * _values(left) >= values:
+            return
+
+
+def _linkage_limits(generalised: Generalised, gate: Gate) -> Iterator[float]:
+    """The gate's own, and then one that leaves room for every class to show each common value."""
+    yield gate.linkage_limit
+    holders = pl.DataFrame({"person": generalised.visits.places.person, "value": generalised.sensitive}).unique()
+    if (common := int((holders["value"].unique_counts() >= gate.crowd).sum())) > 1:
+        yield min(gate.linkage_limit, gate.relinking_limit) / common
+
+
+def _values(generalised: Generalised) -> int:
+    """How many rows show a sensitive value."""
+    if generalised.sensitive is None:
+        return 0
+    return int(generalised.visits.places.sizes[(generalised.sensitive != UNKNOWN).to_numpy()].sum())
 
 
 def suppress(visits: Visits, gate: Gate, runner: Runner) -> Mask:
@@ -69,7 +107,7 @@ def suppress(visits: Visits, gate: Gate, runner: Runner) -> Mask:
             crowd = min(surely, max(crowd + 1, ceil(crowd * min(excess, 2))))
 
 
-def most_classes(gate: Gate, pseudonyms: int) -> Fraction:
+def _most_classes(gate: Gate, pseudonyms: int) -> Fraction:
     """Identical pseudonyms yield one right link between them at most, so this many kinds bound every linking attack."""
     return exactly(min(gate.linkage_limit, gate.relinking_limit)) * pseudonyms
 
@@ -79,7 +117,7 @@ def _excess(visits: Visits, kept: Mask, gate: Gate, runner: Runner) -> float:
     if not kept.any():
         return 0
     left = visits.keep(kept)[0]
-    excess = float(_class_count(left) / most_classes(gate, len(left.places)))
+    excess = float(_class_count(left) / _most_classes(gate, len(left.places)))
     if excess <= 1 and gate.max_mean_risk is not None:
         crowds = _crowds(left, gate, replace(runner, enough=ceil(_COUNTED_TO / gate.max_mean_risk)))
         mean = float(np.mean(1 / left.places.least_by_person(crowds)))
@@ -115,7 +153,7 @@ def _options(
         failing = crowds < crowd
         # Those who pass already will mostly stay as they are. If they are too varied, the result could be linked.
         passing = kept & ~np.repeat(failing, items.sizes)
-        if passing.any() and _class_count(visits.keep(passing)[0]) > most_classes(gate, len(items)):
+        if passing.any() and _class_count(visits.keep(passing)[0]) > _most_classes(gate, len(items)):
             return np.zeros_like(kept)
         if np.count_nonzero(failing) > _PATIENT_ABOVE:
             # Trimming the worst cases first often makes company for the others.

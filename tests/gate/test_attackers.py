@@ -9,9 +9,11 @@ import pytest
 
 from release_audit.attacks import linking
 from release_audit.attacks.linking import CONFIGURATIONS, link
+from release_audit.attacks.models import MODELS
 from release_audit.attacks.traces import as_traces
 from release_audit.city import city
 from release_audit.gate.ledger import Ledger
+from release_audit.gate.purge import purge
 from release_audit.policy import Release
 from release_audit.protections.generalise import assign_places, generalise
 from tests.scenes import CROWDED, MONDAY, visits
@@ -88,8 +90,33 @@ def test_relinking_to_the_last_release_even_with_new_ids(scene, prefix, configur
     assert scene.verdict["attackers"]["relinking_risk"]["configuration"] == configuration
 
 
+def test_relinking_counts_those_whose_ids_alone_changed(scene):
+    policy = ROTATING.replace("0.1", "0.15")  # Of the 60 routes, habits tell 10 apart: 1 in 6.
+    assert scene.policy(policy).extract(visits(*ROUTES), "first.csv").run() == "published"
+    renumbered = pl.col("uid").str.replace(r"^u[01]?\d$", "new $0")
+    assert scene.extract(visits(*ROUTES, start=MONDAY + WEEK).with_columns(uid=renumbered)).run() == "blocked"
+    assert "33% is the worst case for people whose id" in scene.verdict["attackers"]["relinking_risk"]["finding"]
+
+
+def test_relinking_looks_past_a_release_in_between(scene):
+    """Last week's release shows only two of each person's three places, and so links few."""
+    policy = "[gate]\nmax_risk = 1.0\nmax_relinking_rate = 0.5\n"
+    routes = [(1, route) for route in permutations("ABCDEF", 3)]
+    assert scene.policy(policy).extract(visits(*routes), "first.csv").run() == "published"
+    first = scene.key
+    between = visits(*((1, sorted(route)[:2]) for _, route in routes), start=MONDAY + WEEK)
+    assert scene.extract(between, "second.csv").run() == "published"
+    scene.policy(policy.replace("0.5", "0.15")).extract(visits(*routes, start=MONDAY + 2 * WEEK))
+    assert scene.run() == "blocked"
+    assert first in scene.verdict["attackers"]["relinking_risk"]["finding"]
+    purge(scene.home, Ledger(scene.home))
+    assert scene.run() == "blocked"
+    assert "`purge` has deleted" in scene.verdict["attackers"]["relinking_risk"]["finding"]
+
+
 def test_crowds_can_be_published_week_after_week(scene):
     for week in range(3):
+        purge(scene.home, Ledger(scene.home))
         assert (
             scene.extract(visits((20, "AB"), (20, "C"), start=MONDAY + week * WEEK), f"{week}.csv").run() == "published"
         )
@@ -123,14 +150,14 @@ def test_an_attribute_alone_can_disclose_a_sensitive_place(scene):
 
 
 def test_a_sensitive_column_must_be_diverse(scene):
-    table, policy = visits((20, "AB"), (20, "CD")), "[attributes.pass]\nsensitive = true\n"
-    assert scene.policy(policy).extract(with_column(table, "pass", lambda n: n // 20)).run() == "blocked"
+    table, policy = visits((40, "AB"), (40, "CD")), "[attributes.pass]\nsensitive = true\n"
+    assert scene.policy(policy).extract(with_column(table, "pass", lambda n: n // 40)).run() == "blocked"
     assert (failed(scene), scene.verdict["attackers"]["inference_risk"]["distinct_l"]) == (["inference_risk"], 1)
-    skewed = with_column(table, "pass", lambda n: (n % 20 < 6 + n // 20 * 8).cast(int))
+    skewed = with_column(table, "pass", lambda n: (n % 40 < 12 + n // 40 * 16).cast(int))
     assert scene.policy(policy + "[inference]\nmax_t = 0.1").extract(skewed).run() == "blocked"
     assert scene.verdict["attackers"]["inference_risk"]["t"] == pytest.approx(0.2)
     assert scene.policy(policy + "[inference]\nmax_t = 0.2").run() == "published"
-    assert scene.release.group_by("pass").len()["len"].to_list() == [40, 40]
+    assert scene.release.group_by("pass").len()["len"].to_list() == [80, 80]
 
 
 def test_crowds_split_by_declared_attributes(scene):
@@ -138,9 +165,7 @@ def test_crowds_split_by_declared_attributes(scene):
         ticket=pl.lit("=cmd"), name=pl.col("uid")
     )
     assert scene.policy("[attributes.age]\nbands = [30]").extract(table).run() == "blocked"
-    assert {scene.verdict["attackers"][name]["smallest_crowd"] for name in failed(scene) if name != "linkage_risk"} == {
-        10
-    }
+    assert {scene.verdict["attackers"][model.name]["smallest_crowd"] for model in MODELS} == {10}
     assert scene.policy("[attributes.age]\nbands = [40]\n[attributes.ticket]").run() == "published"
     assert scene.release.columns == ["uid", "datetime", "place", "lat", "lng", "age", "ticket"]
     assert set(scene.release.select("age", "ticket").rows()) == {("(,40)", "'=cmd"), ("[40,)", "'=cmd")}

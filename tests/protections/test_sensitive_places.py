@@ -2,7 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from release_audit.errors import PolicyError
+from release_audit.anonymity import attribute_inference
+from release_audit.errors import InputError, PolicyError
 from release_audit.places import Locations, as_places, distance_m, index_places
 from release_audit.policy import Policy
 from release_audit.protections.sensitive_places import at_sensitive_places, check_ids, sensitive_among, unmatched
@@ -58,6 +59,12 @@ def test_ids_must_be_known_and_visited():
     assert at_sensitive_places(rows, declaring("clinic", **own), STOPS).tolist() == [True, False, True]
     assert "entry 2" in unmatched(rows, declaring("clinic", "depot", **own), STOPS)
     assert "entry 1" in unmatched(rows, declaring("Clinic", input={"location_id_col": "stop"}), STOPS)
+
+
+def test_the_library_refuses_a_place_that_matches_nothing():
+    rows = pl.DataFrame({"uid": [1, 1, 2], "location_id": ["mill", "clinic", "court"]})
+    with pytest.raises(InputError, match="1 of the sensitive places"):
+        attribute_inference(rows, ["clinic", "Court"], 1)
 
 
 def test_the_gate_sees_a_pin_that_is_a_little_off_and_blocks_one_that_is_far_off(scene):

@@ -1,44 +1,35 @@
 """The attacker who need not know which record is a person's to learn something sensitive about them."""
 
 from collections.abc import Iterator
+from fractions import Fraction
 
 import numpy as np
 import polars as pl
 
-from release_audit.anonymity.classes import describe_classes
-from release_audit.anonymity.rules import count_rules
-from release_audit.attacks import knowledge
+from release_audit.attacks.inferring import Disclosure, confidence_by_class, disclosure
 from release_audit.gate.attackers.trial import Attacker, Trial
 from release_audit.gate.results import Result
+from release_audit.ingest.attributes import UNKNOWN, meanings
 from release_audit.numbering import number_rows
 from release_audit.policy import Policy, exactly
 from release_audit.protections.generalise import Generalised
 from release_audit.protections.sensitive_places import unmatched
 
 _PLACE = "a visit to a sensitive place"
+_AMONG = "Among people with the same two most visited places,"
 
 
 def attack(trial: Trial) -> Result | str:
-    candidate, policy, profiles = trial.candidate, trial.policy, trial.candidate.visits.places
-    if policy.inference.places and (why := unmatched(trial.work.validated(), policy, trial.work.locations)):
-        return Result(passed=False, finding=why)
+    candidate, policy = trial.candidate, trial.policy
     results: list[Result] = []
-    if candidate.sensitive is not None:
-        values = candidate.sensitive.gather(profiles.person)
-        results += _checks(candidate, values, policy, f"their {candidate.sensitive.name}", only_true=False)
     if policy.inference.places:
-        there = candidate.sensitive_visits(policy)
-        visited = np.logical_or.reduceat(there, profiles.start[:-1])
-        # Knowing only someone's attributes, or that they are in the release, is already an attack.
-        known = candidate.places[profiles.item[profiles.start[:-1]]].with_columns(place=pl.lit(0)).drop("lat", "lng")
-        people = pl.DataFrame({"kind": number_rows(known)[0], "person": profiles.person, "visited": visited})
-        counts = people.group_by("kind").agg(
-            holders=pl.col("person").filter("visited").n_unique(), support=pl.n_unique("person")
-        )
-        results.append(_most_confident(counts, policy, _PLACE))
-        if there.any() and not there.all():
-            remaining = candidate.visits.keep(~there)[1]
-            results += _checks(candidate.keep(~there), pl.Series(visited[remaining]), policy, _PLACE, only_true=True)
+        if why := unmatched(trial.work.validated(), policy, trial.work.locations):
+            return Result(passed=False, finding=why)
+        results += _of_places(candidate, policy)
+    if candidate.sensitive is not None:
+        results += _of_column(candidate, candidate.sensitive, policy)
+        if policy.release.suppress:
+            results += _of_gaps(candidate, trial.work.generalised(), policy)
     if not results:
         return "The policy declares no sensitive place or column."
     results.sort(key=lambda result: result.severity)
@@ -46,41 +37,63 @@ def attack(trial: Trial) -> Result | str:
     return Result.model_validate(results[-1].model_dump() | figures)
 
 
-def _checks(
-    candidate: Generalised, values: pl.Series, policy: Policy, secret: str, only_true: bool
-) -> Iterator[Result]:
-    """`values` has the secret of each pseudonym."""
-    visits, limits = candidate.visits, policy.inference
-    owners = pl.DataFrame({"person": visits.places.person, "value": values})
-    for facts in (visits.places.tally[0], knowledge.location_time(visits).facts):
-        rules = count_rules(facts, values, policy.gate.knowledge_length, only_true)
-        if len(rules):
-            yield _most_confident(rules, policy, secret)
-
-    top = knowledge.home_work(visits).facts.sorted()
-    classes = describe_classes(
-        owners.with_columns(first=top.item[top.start[:-1]], last=top.item[top.start[1:] - 1]), ["first", "last"]
-    )
-    fewest, farthest = classes.select(pl.min("distinct_l"), pl.max("t")).row(0)
-    among = "Among people with the same two most visited places,"
-    if not only_true:
-        finding = f"{among} {secret} takes as few as {fewest} value{'s' * (fewest > 1)}."
-        yield Result.of(fewest >= limits.min_l, finding, "1/l", 1 / fewest, 1 / limits.min_l, distinct_l=fewest)
-    if limits.max_t is not None:
-        finding = f"{among} the odds of {secret} differ from everyone's by up to {farthest:.1%}."
-        yield Result.of(round(farthest, 12) <= limits.max_t, finding, "t", farthest, limits.max_t, t=farthest)
+def _of_places(candidate: Generalised, policy: Policy) -> Iterator[Result]:
+    profiles, there = candidate.visits.places, candidate.sensitive_visits(policy)
+    visited = np.logical_or.reduceat(there, profiles.start[:-1])
+    # Knowing only someone's attributes, or that they are in the release, is already an attack.
+    known = candidate.places[profiles.item[profiles.start[:-1]]].with_columns(place=pl.lit(0)).drop("lat", "lng")
+    people = pl.DataFrame({"class": number_rows(known)[0], "person": profiles.person, "value": visited})
+    yield _confident(confidence_by_class(people), "none of a person's visits", _PLACE, policy)
+    if there.any() and not there.all():
+        elsewhere, remaining = candidate.visits.keep(~there)
+        if found := disclosure(elsewhere, pl.Series(visited[remaining]), policy.gate):
+            yield from _judge(found, _PLACE, policy)
 
 
-def _most_confident(rules: pl.DataFrame, policy: Policy, secret: str) -> Result:
-    holders, support = rules.sort(pl.col("holders") / pl.col("support")).select("holders", "support").row(-1)
-    limit, confidence = policy.inference.max_confidence, holders / support
-    finding = (
-        f"Someone who knows up to {policy.gate.knowledge_length} of a person's visits "
-        f"can infer {secret} with up to {confidence:.0%} confidence."
+def _of_column(candidate: Generalised, values: pl.Series, policy: Policy) -> Iterator[Result]:
+    secret, min_l = f"their {values.name}", policy.inference.min_l
+    yield _rarest_value(candidate, values, policy)
+    if found := disclosure(candidate.visits, meanings(values), policy.gate):
+        yield from _judge(found, secret, policy)
+        fewest = found.distinct_l
+        finding = f"{_AMONG} {secret} takes as few as {fewest} value{'s' * (fewest > 1)}."
+        yield Result.of(fewest >= min_l, finding, "1/l", 1 / fewest, 1 / min_l, distinct_l=fewest)
+
+
+def _rarest_value(candidate: Generalised, values: pl.Series, policy: Policy) -> Result:
+    """A rare value, even "unknown", marks its people under every pseudonym that they ever get."""
+    holders = pl.DataFrame({"person": candidate.visits.places.person, "value": values}).unique()
+    people, value = holders.group_by("value").len().sort("len", "value").select("len", "value").row(0)
+    passed, which = people >= policy.gate.crowd, "A blank" if value == UNKNOWN else "The rarest value"
+    finding = f"{which} in {values.name} is held by {people:,} {'person' if people == 1 else 'people'}"
+    finding += "." if passed else f", fewer than a crowd of {policy.gate.crowd}, and so marks them in every release."
+    return Result.of(passed, finding, "1/holders", 1 / people, policy.gate.max_risk, fewest_holders=people)
+
+
+def _of_gaps(candidate: Generalised, whole: Generalised, policy: Policy) -> Iterator[Result]:
+    """What the withheld values have in common is what withholding gives away."""
+    shown, true = (
+        pl.DataFrame({"person": side.people.gather(side.visits.places.person), "value": side.sensitive})
+        for side in (candidate, whole)
     )
-    return Result.of(
-        holders <= exactly(limit) * support, finding, "confidence", confidence, limit, confidence=confidence
-    )
+    gaps = shown.filter(value=UNKNOWN).select("person").join(true.unique(), "person")
+    if len(withheld := meanings(gaps["value"]).drop_nulls()):
+        confidence = Fraction(int(withheld.unique_counts().to_numpy().max()), len(withheld))
+        yield _confident(confidence, "that a person's value was withheld", f"their {policy.sensitive_column}", policy)
+
+
+def _judge(found: Disclosure, secret: str, policy: Policy) -> Iterator[Result]:
+    yield _confident(found.by_all, "all of a person's visits", secret, policy)
+    yield _confident(found.by_some, f"up to {policy.gate.knowledge_length} of a person's visits", secret, policy)
+    if (max_t := policy.inference.max_t) is not None:
+        finding = f"{_AMONG} the odds of {secret} differ from everyone's by up to {found.t:.1%}."
+        yield Result.of(found.t <= max_t, finding, "t", found.t, max_t, t=found.t)
+
+
+def _confident(confidence: Fraction, knows: str, secret: str, policy: Policy) -> Result:
+    limit, value = policy.inference.max_confidence, float(confidence)
+    finding = f"Someone who knows {knows} can infer {secret} with up to {value:.0%} confidence."
+    return Result.of(confidence <= exactly(limit), finding, "confidence", value, limit, confidence=value)
 
 
 ATTACKER = Attacker(

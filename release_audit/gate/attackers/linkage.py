@@ -9,6 +9,8 @@ from release_audit.gate.results import Result
 from release_audit.policy import exactly
 from release_audit.wording import share
 
+_HIDDEN = "ids change between the extracts or the attack fails"
+
 
 def attack(trial: Trial) -> Result:
     release = trial.policy.release
@@ -18,7 +20,7 @@ def attack(trial: Trial) -> Result:
     return judge_linking(linked, trial.policy.gate.linkage_limit, "holds everyone's real profile")
 
 
-def judge_linking(linked: Linked, limit: float, who: str) -> Result:
+def judge_linking(linked: Linked, limit: float, who: str, unmeasured: str = _HIDDEN) -> Result:
     """Judge the upper bound of a linking attack by someone `who` does something."""
     if not linked.control_found:
         return Result(passed=False, finding="Linkage is unmeasured: the attack missed people planted for it to find.")
@@ -29,12 +31,18 @@ def judge_linking(linked: Linked, limit: float, who: str) -> Result:
         f"Someone who {who} links {share(rate)} of pseudonyms to the right person, "
         f"where guessing links {share(chance)}."
     )
-    if linked.sampled < linked.classes and low < high:
+    if linked.unseen:
+        finding = (
+            f"Someone who {who} could link up to {share(rate)} of pseudonyms to the right person. Of that, "
+            f"{share(linked.unseen / linked.pseudonyms)} is the worst case for people whose id or value is new, "
+            "and may have changed."
+        )
+    if linked.sampled + linked.unseen < linked.classes and low < high:
         finding += f" A sample of {linked.sampled:,} puts it at {share(low)} to {share(high)} (95%); the higher counts."
     if linked.configuration == BOUND:
         finding = (
             f"Someone who {who} could link up to {share(rate)} of pseudonyms to the right person. "
-            "The real rate cannot be measured, since ids change between the extracts or the attack fails."
+            f"The real rate cannot be measured, since {unmeasured}."
         )
     passed = Fraction(min(linked.at_most, linked.classes)) <= exactly(limit) * linked.pseudonyms
     figures = {
