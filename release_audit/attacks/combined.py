@@ -36,7 +36,7 @@ class _Kind(NamedTuple):
 
 def twin_crowds(visits: Visits) -> Ids:
     """For each profile, the people who have an identical one. No facts narrow it to fewer."""
-    return _twins(visits, 0)[0]
+    return enough_twins(visits, 0)[0]
 
 
 def narrow_by_mixes(visits: Visits, gate: Gate, runner: Runner, crowds: Ids) -> Iterator[Ids]:
@@ -45,7 +45,7 @@ def narrow_by_mixes(visits: Visits, gate: Gate, runner: Runner, crowds: Ids) -> 
     The last result is exact from the gate's crowd up to `runner.enough`. A crowd below that range
     may be smaller still, and one above it larger.
     """
-    twins, needed = _twins(visits, runner.enough)
+    twins, needed = enough_twins(visits, runner.enough)
     crowds, k = np.maximum(crowds.clip(max=runner.enough), twins), gate.knowledge_length
     yield crowds
     singles: list[_Kind] = []
@@ -63,7 +63,7 @@ def narrow_by_mixes(visits: Visits, gate: Gate, runner: Runner, crowds: Ids) -> 
         yield crowds
 
 
-def _twins(visits: Visits, enough: int) -> tuple[Ids, Mask]:
+def enough_twins(visits: Visits, enough: int) -> tuple[Ids, Mask]:
     """`twin_crowds`, and the profiles that it takes to count any crowd up to `enough`."""
     classes, person = visits.classes, visits.places.person
     members = number(pair(classes, person)).rows

@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from release_audit.attacks import knowledge
-from release_audit.attacks.combined import narrow_by_mixes, twin_crowds
+from release_audit.attacks.combined import enough_twins, narrow_by_mixes
 from release_audit.attacks.engine.arrays import gather, pair, ranges
 from release_audit.attacks.engine.compiled import Ids, Mask
 from release_audit.attacks.engine.profiles import Profiles
@@ -182,18 +182,21 @@ def _until_all_pass(
 
 def _crowds(visits: Visits, gate: Gate, runner: Runner) -> Ids:
     """Each profile's smallest crowd against any attacker, up to `runner.enough`. Mixes wait until all else passes."""
-    crowds = np.full(len(visits.places), visits.places.people, np.uint32)
+    twins, needed = enough_twins(visits, runner.enough)
+    few = visits if needed.all() else visits.keep(np.repeat(needed, visits.places.sizes))[0]
+    crowds, undecided = np.full(len(few.places), few.places.people, np.uint32), twins[needed] < runner.enough
     # The later models are the quicker ones, and whoever they single out needs no other search.
     for model in reversed(MODELS):
-        for known, k in model.searches(visits, gate):
+        for known, k in model.searches(few, gate):
             if not known.weaker_than_times:
-                crowds = np.minimum(crowds, known.smallest_crowds(k, runner, asked=crowds > 1))
-    if crowds.min() < gate.crowd:
-        return crowds
+                crowds = np.minimum(crowds, known.smallest_crowds(k, runner, asked=undecided & (crowds > 1)))
     try:
-        return list(narrow_by_mixes(visits, gate, runner, crowds))[-1]
+        if crowds.min() >= gate.crowd:
+            *_, crowds = narrow_by_mixes(few, gate, runner, crowds)
     except WorkLimitError:
-        return twin_crowds(visits)
+        return twins
+    twins[twins < runner.enough] = crowds[undecided]
+    return twins
 
 
 def _without_rarest(visits: Visits, item: Ids, kept: Mask, failing: Mask) -> Mask:

@@ -55,6 +55,10 @@ def test_each_value_needs_a_crowd(rare):
     assert "ann@" not in found.finding
 
 
+def test_a_disclosure_is_named_before_a_rare_blank():
+    assert "as few as 1 value" in audited(holding(("AB", {"disabled": 30, "unknown": 2})))[1][0].finding
+
+
 def test_coming_only_once_can_disclose_a_value():
     found = audited(holding(("A", {"disabled": 20}), ("AA", {"disabled": 30, "adult": 50})))[1][0]
     assert (found.passed, found.value) == (False, 1)

@@ -32,7 +32,8 @@ def attack(trial: Trial) -> Result | str:
             results += _of_gaps(candidate, trial.work.generalised(), policy)
     if not results:
         return "The policy declares no sensitive place or column."
-    results.sort(key=lambda result: result.severity)
+    # A secret that is disclosed comes before a value that is only rare.
+    results.sort(key=lambda result: (not result.passed and "fewest_holders" not in result.figures, result.severity))
     figures = {name: value for result in results for name, value in result.figures.items()}
     return Result.model_validate(results[-1].model_dump() | figures)
 

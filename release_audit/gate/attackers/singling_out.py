@@ -64,7 +64,7 @@ def _as_bound(result: Result, knows: str) -> Result:
     elif found["people_at_risk"]:
         finding = (
             f"narrows at least {found['people_at_risk']:,} of {found['people']:,} people to too small a crowd, "
-            f"one of them to {found['smallest_crowd']:,} or fewer. The search stopped there"
+            f"one of them to a crowd of at most {found['smallest_crowd']:,}. The search stopped there"
         )
         figures = {"crowd_at_most": found["smallest_crowd"], "people_at_risk_at_least": found["people_at_risk"]}
     else:
