@@ -1,11 +1,27 @@
 """Takes any eager dataframe in, and gives the same kind back."""
 
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import narwhals as nw
 import polars as pl
 
 from release_audit.errors import InputError
+
+LOOKS_LIKE_DATA = re.compile(r"^\s*[-+]?[\d.,]+\s*$|\d[:/-]\d\d?[:/-]\d|\d:\d\d")
+
+_MAY_BE_AN_ID = re.compile(r"\d{3}|@|\d[a-f]+\d")
+_MOST_LISTED = 60
+
+
+def list_columns(names: Sequence[str], header: bool = True) -> str:
+    """A sentence for an error. A table that had no header is named after its first row, which is somebody's data."""
+    shown = [name for name in names if not _MAY_BE_AN_ID.search(name)]
+    if not header or not shown or len(names) > _MOST_LISTED or any(map(LOOKS_LIKE_DATA.search, names)):
+        return f"The names of its {len(names):,} columns are not shown, since they may be data. Does it have a header?"
+    more = f" and {len(names) - len(shown)} more" * (len(shown) < len(names))
+    return f"The columns are {', '.join(map(repr, shown))}{more}."
 
 
 class UserFrame:
@@ -25,11 +41,14 @@ class UserFrame:
     def column(self, name: str) -> pl.Series:
         """One column, with NaN as null and categories as their values."""
         if name not in self.names:
+            raise InputError(f"{self._argument} has no column {name!r}. {list_columns(self.names)}")
+        given = self._frame.get_column(name)
+        if re.search(r"[-+]\d\d:(?!00)", getattr(given.dtype, "time_zone", None) or ""):  # Polars has no such zones.
             raise InputError(
-                f"{self._argument} has no column {name!r}. Its columns are {', '.join(map(repr, self.names))}."
+                f'Column {name!r} has a bare offset as its zone. Convert it to one such as "Asia/Kolkata".'
             )
         try:
-            column = self._frame.get_column(name).to_polars()
+            column = given.to_polars()
         except (ValueError, TypeError, OverflowError):
             raise InputError(f"Column {name!r} mixes types, or has one that Arrow lacks. Convert it to text.") from None
         if column.dtype.is_float():

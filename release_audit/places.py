@@ -112,6 +112,8 @@ class Locations:
     a latitude and a longitude. Columns are found by name when not given.
     """
 
+    public = True  # False if it was taken from the visits, and so shows where somebody went
+
     def __init__(
         self, places: Any, *, location_id_col: str | None = None, lat_col: str | None = None, lng_col: str | None = None
     ) -> None:
@@ -140,6 +142,8 @@ def index_places(
 ) -> tuple[pl.Series, pl.DataFrame]:
     """Each validated visit's place number, and the table of those places: `place`, `lat` and `lng`."""
     if locations is not None:
+        if "location" not in visits:
+            raise InputError("These visits were read by position, so they have no places of your own.")
         return visits["location"].alias("place"), locations.table
     place, cells = index_cells(visits, h3_resolution)
     return pl.Series("place", place), describe_cells(cells)

@@ -33,5 +33,10 @@ def bucket_seconds(precision: str) -> int:
 
 
 def start_of_bucket(times: "pl.Series", precision: str, start: date | None = None) -> "pl.Series":
-    """The start of each time's bucket, by the clock of the times' own zone. Weeks start on Monday."""
-    return times.dt.truncate(parse_precision(precision))
+    """The start of each time's bucket, by the clock of the times' own zone.
+
+    Weeks start on Monday. Buckets such as "7d" or "5h" are counted from `start`, if there is one.
+    """
+    from release_audit.buckets import bucket_starts  # Reading a policy needs neither Polars nor NumPy.
+
+    return bucket_starts(times, precision, start)

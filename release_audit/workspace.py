@@ -9,23 +9,23 @@ import hmac
 import json
 from collections.abc import Callable
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
-from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from release_audit.clock import zone_named
 from release_audit.errors import GateError, InputError
 from release_audit.forms import form_named
 from release_audit.forms.form import Shows
 from release_audit.home import Home, replacing, write_whole
-from release_audit.ingest.catalogue import read_catalogue
-from release_audit.ingest.extracts import KEY, arrival_of, read_parts
+from release_audit.ingest.catalogue import catalogue_in, read_catalogue
+from release_audit.ingest.extracts import KEY, arrival_of, name_of, part_paths, read_parts
 from release_audit.ingest.read import read_extract
-from release_audit.keying import person_keys
+from release_audit.ingest.recognising import recognised_keys
 from release_audit.places import POSITION, Locations
-from release_audit.policy import Policy
+from release_audit.policy import Input, Policy, Release
 from release_audit.protections.generalise import Generalised
 from release_audit.protections.utility import Yardstick
 
@@ -42,13 +42,15 @@ class Workspace:
             raise InputError("This home has no such extract. Put the file in inbox/, or use `release-audit run`.")
         self.home, self.extract, self.folder = home, extract, home.private / extract
         self.form = form_named(policy.release.form)
-        arrived = arrival_of(home, extract).astimezone(ZoneInfo(policy.input.timezone)).date()
-        self.whole_policy = policy.advanced(extract.rpartition("-")[0], arrived)
+        arrived = arrival_of(home, extract).astimezone(zone_named(policy.input.timezone)).date()
+        self.whole_policy = policy.advanced(name_of(home, extract), arrived)
         self.policy = self.form.narrow(self.whole_policy)
         self._memory = {} if memory is None else memory
 
     @cached_property
     def locations(self) -> Locations | None:
+        if self.policy.own_places and not self.policy.release.locations:
+            return _catalogue_in(self.home, self.extract, self.policy.input.model_dump_json())
         return read_catalogue(self.policy.release)
 
     @cached_property
@@ -116,9 +118,7 @@ class Workspace:
         """The extract's rows. They are not copied to disk, but read from the extract and checked against its key."""
         key = f"raw {self.policy_sha256}"
         if key not in self._memory:
-            self._memory[key] = read_extract(
-                read_parts(self.home, self.extract), self.policy, Shows.RECTANGLES in self.form.shows
-            )
+            self._memory[key] = _read(self.home, self.extract, self.policy, Shows.RECTANGLES in self.form.shows)
         rows: pl.DataFrame = self._memory[key] if keep else self._memory.pop(key)
         return rows
 
@@ -141,8 +141,8 @@ class Workspace:
 
     def person_keys(self) -> pl.Series:
         """What stands for each person in the home's memory of earlier extracts."""
-        secret = self.home.keyed("people", "")
-        return self.remember("keys", "validated_trajectories", lambda: person_keys(secret, self.ids()))
+        exact = self.policy.input.id_spelling == "exact"
+        return self.remember("keys", "validated_trajectories", lambda: recognised_keys(self.home, self.ids(), exact))
 
     def placed(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The visits that are not left out, with a `place` number for their position, and the table of those places."""
@@ -176,6 +176,16 @@ class Workspace:
 
     def _seal(self, name: str, body: str) -> str:
         return self.home.keyed("record", f"{self.extract} {name} {body}").hex()
+
+
+def _read(home: Home, extract: str, policy: Policy, or_rectangles: bool = False) -> pl.DataFrame:
+    return read_extract(read_parts(home, extract), policy, or_rectangles, part_paths(home, extract))
+
+
+@lru_cache(maxsize=1)  # Every form that `suggest` tries has a workspace of its own.
+def _catalogue_in(home: Home, extract: str, settings: str) -> Locations:
+    policy = Policy(input=Input.model_validate_json(settings), release=Release(time_precision="day"))
+    return catalogue_in(_read(home, extract, policy))
 
 
 def sha256_of(path: Path) -> str:

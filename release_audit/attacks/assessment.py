@@ -19,6 +19,7 @@ from release_audit.attacks.visits import Visits, index_visits
 from release_audit.errors import InputError
 from release_audit.frames import UserFrame
 from release_audit.ingest.columns import Wanted
+from release_audit.ingest.people import check_one_spelling
 from release_audit.ingest.times import parse_times
 from release_audit.numbering import number_column
 from release_audit.places import Locations, checked_positions, describe_cells, index_cells, look_up
@@ -59,6 +60,7 @@ def read_visits(arguments: dict[str, Any]) -> Reading:
         else:
             place, places = _own_places(frame, columns["location_id"], locations), locations.table["place"]
     person, uid_rows = people.result()
+    check_one_spelling(uid.gather(uid_rows))
     moments = None if time is None else rank(time.to_physical().to_numpy())
     visits = index_visits(person, np.arange(len(uid_rows), dtype=np.uint32), place, len(places), moments)
     return Reading(frame, uid, uid_rows, visits, places, None if time is None else time.dtype)

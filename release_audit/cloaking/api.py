@@ -11,18 +11,25 @@ from pydantic import BaseModel, ConfigDict, Field
 from release_audit.cloaking.grid import MOST_SIDE, Grid
 from release_audit.cloaking.intersection import intersect
 from release_audit.cloaking.partitions import PRIVATE, draw_partitions, rectangles
-from release_audit.cloaking.promises import LEVELS_COLUMNS, PRIOR_COLUMNS, Odds, as_promised, promised, promises
+from release_audit.cloaking.promises import (
+    LEVELS_COLUMNS,
+    PRIOR_COLUMNS,
+    Odds,
+    as_promised,
+    promised,
+    promises,
+    with_people,
+)
 from release_audit.cloaking.quadrants import quadrants
 from release_audit.cloaking.query import Errors, cell_figures, errors_of, is_dense
 from release_audit.errors import InputError
 from release_audit.frames import UserFrame
 from release_audit.ingest.calls import columns_of, read_call, settings_as_policy
 from release_audit.ingest.columns import Wanted
+from release_audit.ingest.people import check_one_spelling, id_text
 from release_audit.ingest.times import parse_times
-from release_audit.ingest.values import as_text
 from release_audit.numbering import number_column, number_rows
 from release_audit.places import EDGES, checked_positions, is_rectangle, look_up
-from release_audit.precision import start_of_bucket
 
 
 class Partition(BaseModel):
@@ -69,8 +76,9 @@ def cloak(
     names, grid = Wanted(given).find(frame.names), Grid(policy.release.cell_m)
     uid = frame.complete_column(names["uid"])
     person, first_rows = number_column(uid)
+    check_one_spelling(uid.gather(first_rows))
     ids, visits = (
-        as_text(uid.gather(first_rows)),
+        id_text(uid.gather(first_rows)),
         checked_positions(frame, names["lat"], names["lng"]).with_columns(person=person),
     )
     made = promises(grid, policy.release, visits, ids, columns_of(privacy_levels, "privacy_levels", LEVELS_COLUMNS))
@@ -97,8 +105,8 @@ def adaptive_cloak(traj: Any, *, k: int, bounds: Sequence[float], min_m: float =
     """
     if k < 1 or not min_m > 0:
         raise InputError("k must be 1 or more, and min_m above 0.")
-    call = read_call(traj, {"time_precision": "second", **settings, "bounds": bounds})
-    visits = call.visits.with_columns(start_of_bucket(call.visits["datetime"], call.policy.release.time_precision))
+    call = read_call(traj, {"time_precision": "second", **settings, "bounds": bounds, "location_id_col": None})
+    visits = call.visits.with_columns(call.policy.release.buckets(call.visits["datetime"]))
     found = quadrants(visits, bounds, k, min_m)
     return call.frame.alike(found.select(call.ids.gather(found["person"]), pl.exclude("person")))
 
@@ -113,11 +121,12 @@ def intersection_attack(cloaked: Any, *, private_places: Any = None, prior: Any 
     table = _read_rectangles(frame, settings.get("uid_col"))
     person, first_rows = number_column(table["uid"])
     held, ids = table.select(EDGES).with_columns(person=person), table["uid"].gather(first_rows)
+    check_one_spelling(ids)
     level: Any = release.max_location_probability
     if (
         places := columns_of(private_places, "private_places", Wanted(dict.fromkeys(("uid", "lat", "lng"))))
     ) is not None:
-        level = promised(held, places.with_columns(person=look_up(as_text(places["uid"]), as_text(ids)), level=level))
+        level = promised(held, with_people(places, places["uid"], ids).with_columns(level=level))
     odds = Odds(Grid(release.cell_m), columns_of(prior, "prior", PRIOR_COLUMNS))
     worst = intersect(held.with_columns(level=level, new=True), odds)
     return frame.alike(worst.select(ids.gather(worst["person"]), *EDGES, "cells_left", "probability", "broken"))

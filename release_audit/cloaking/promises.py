@@ -12,14 +12,15 @@ from release_audit.cloaking.grid import Boxes, Grid
 from release_audit.cloaking.partitions import cells_needed, most_visited
 from release_audit.errors import InputError
 from release_audit.ingest.columns import Wanted
+from release_audit.ingest.people import id_text, loosely
 from release_audit.ingest.values import as_amounts, as_degrees, as_text
 from release_audit.numbering import number_rows
-from release_audit.places import contains, in_range, look_up
+from release_audit.places import contains, in_range
 from release_audit.policy import Release
 
 LEVEL = "max_location_probability"
-LEVELS_COLUMNS = Wanted({"uid": None}, optional=("lat", "lng"), if_named=(LEVEL,))
-PRIOR_COLUMNS = Wanted({"lat": None, "lng": None}, if_named=("weight",))
+LEVELS_COLUMNS = Wanted({"uid": None}, optional=("lat", "lng"), if_named=(LEVEL,), strict=True)
+PRIOR_COLUMNS = Wanted({"lat": None, "lng": None}, if_named=("weight",), strict=True)
 
 
 def promises(
@@ -33,7 +34,7 @@ def promises(
     if own is not None:
         if LEVEL not in own and (release.partitioning != "iip" or "lat" not in own):
             raise InputError(f'The table of privacy levels needs a column {LEVEL} or, under "iip", private places.')
-        declared = _declared(own).with_columns(person=look_up(as_text(own["uid"]), as_text(ids))).drop_nulls("person")
+        declared = with_people(_declared(own), own["uid"], ids)
         if declared.is_empty():
             raise InputError("None of the ids in the table of privacy levels is in the extract.")
         np.minimum.at(levels, declared["person"].to_numpy(), declared["level"].to_numpy())
@@ -47,6 +48,12 @@ def promises(
         )
     private = pl.concat([private, most_visited(grid, visits).join(private, "person", "anti")]).sort("person")
     return private.select("person", pl.Series("level", levels).gather(private["person"]), "lat", "lng")
+
+
+def with_people(table: pl.DataFrame, uid: pl.Series, ids: pl.Series) -> pl.DataFrame:
+    """A table's rows, each with the `person` that its id names in any spelling: a promise must not miss its owner."""
+    people = loosely(id_text(ids)).to_frame("id").with_row_index("person")
+    return table.with_columns(id=loosely(id_text(uid))).join(people, "id", maintain_order="left").drop("id")
 
 
 def _declared(own: pl.DataFrame) -> pl.DataFrame:

@@ -7,8 +7,10 @@ import numpy as np
 import polars as pl
 
 from release_audit.frames import UserFrame
-from release_audit.ingest.columns import Wanted
-from release_audit.ingest.read import wanted_columns
+from release_audit.ingest.catalogue import catalogue_in
+from release_audit.ingest.columns import Picked, Wanted
+from release_audit.ingest.positions import with_positions
+from release_audit.ingest.read import completed, wanted_columns
 from release_audit.ingest.validate import validate_rows
 from release_audit.ingest.values import as_text
 from release_audit.places import Locations
@@ -31,7 +33,9 @@ def read_call(traj: Any, settings: Mapping[str, Any]) -> Call:
         table = locations.table.with_columns(as_text(locations.table["place"]))
         locations = Locations(table.select("place") if table["lat"].has_nulls() else table)
     policy = settings_as_policy(keys)
-    raw = _pick(frame, wanted_columns(policy, locations is not None))
+    raw = completed(_pick(frame, wanted_columns(policy, locations is not None or policy.own_places)), policy)
+    if locations is None and policy.own_places:
+        locations = catalogue_in(raw)
     visits, ids, _, _ = validate_rows(raw.with_row_index("row").with_columns(part=1, ragged=False), policy, locations)
     return Call(frame, policy, locations, visits, ids["uid"])
 
@@ -44,11 +48,12 @@ def settings_as_policy(settings: Mapping[str, Any]) -> Policy:
 
 def columns_of(table: Any, argument: str, wanted: Wanted) -> pl.DataFrame | None:
     """The wanted columns of a further frame, if one was given."""
-    return None if table is None else _pick(UserFrame(table, argument), wanted)
+    return None if table is None else with_positions(_pick(UserFrame(table, argument), wanted))
 
 
-def _pick(frame: UserFrame, wanted: Wanted) -> pl.DataFrame:
-    return pl.DataFrame({role: frame.column(name) for role, name in wanted.find(frame.names).items()})
+def _pick(frame: UserFrame, wanted: Wanted) -> Picked:
+    columns = wanted.find(frame.names)
+    return Picked(pl.DataFrame({role: frame.column(name) for role, name in columns.items()}), columns, frame.names)
 
 
 def _plain(value: Any) -> Any:

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -13,11 +12,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from release_audit.errors import InputError
-from release_audit.ingest.columns import Wanted, plausible_columns
+from release_audit.frames import LOOKS_LIKE_DATA
+from release_audit.ingest.columns import Picked, Wanted, plausible_columns
 
 _SEPARATORS = ",\t;| "
 _TOP_LINES = 50
-_LOOKS_LIKE_DATA = re.compile(r"^\s*[-+]?[\d.,]+\s*$|\d[:/-]\d\d?[:/-]\d|\d:\d\d")
 
 
 class _Layout(NamedTuple):
@@ -26,11 +25,11 @@ class _Layout(NamedTuple):
     lines_before: int
 
 
-def read_delimited(text: bytes, wanted: Wanted, names: Sequence[str] | None) -> pl.DataFrame:
+def read_delimited(text: bytes, wanted: Wanted, names: Sequence[str] | None) -> Picked:
     """The wanted columns of UTF-8 text, with each `row`'s number in the file and whether it is `ragged`."""
     separator, names, lines_before = _find_layout(text, wanted, names)
     columns = wanted.find(names)
-    positions = {role: str(names.index(name)) for role, name in columns.items()}
+    positions = {role: str(names.index(name)) for role, name in columns.items() if name in names}
     ragged: list[pyarrow.csv.InvalidRow] = []
 
     def note(row: pyarrow.csv.InvalidRow) -> str:
@@ -67,7 +66,7 @@ def read_delimited(text: bytes, wanted: Wanted, names: Sequence[str] | None) -> 
     frame = frame.with_columns(row=numbers.filter(~numbers.is_in([row.number for row in ragged])), ragged=False)
     frame = frame.filter(pl.any_horizontal(pl.col(*positions) != ""))
     broken = pl.Series("row", [row.number for row in ragged if row.text], pl.UInt32).to_frame()
-    return pl.concat([frame, broken.with_columns(ragged=True)], how="diagonal")
+    return Picked(pl.concat([frame, broken.with_columns(ragged=True)], how="diagonal"), columns, names)
 
 
 def _find_layout(text: bytes, wanted: Wanted, names: Sequence[str] | None) -> _Layout:
@@ -81,15 +80,18 @@ def _find_layout(text: bytes, wanted: Wanted, names: Sequence[str] | None) -> _L
     def roles_named(reading: _Layout) -> int:
         return sum(bool(plausible_columns(reading.names, role, given)) for role, given in wanted.given.items())
 
+    def is_complete(reading: _Layout) -> bool:
+        return all(wanted.matches(reading.names, role, given) for role, given in wanted.given.items())
+
     def has_data(reading: _Layout) -> bool:
-        return any(map(_LOOKS_LIKE_DATA.search, reading.names))
+        return any(map(LOOKS_LIKE_DATA.search, reading.names))
 
     widest = max(
         readings, key=lambda reading: (reading.separator != " " and len(reading.names) > 1, len(reading.names))
     )
     alike = [reading for reading in readings if reading.separator == widest.separator]
     header = max(readings, key=lambda reading: (roles_named(reading), reading.separator != " "))
-    if roles_named(header) == len(wanted.given):
+    if roles_named(header) and is_complete(header):
         return header
     if names is not None:
         fits = [reading.separator for reading in readings if len(reading.names) == len(names)]
@@ -101,7 +103,9 @@ def _find_layout(text: bytes, wanted: Wanted, names: Sequence[str] | None) -> _L
     if roles_named(header) >= 2 and header.separator != " " and not has_data(header):
         return header
     fewest = max(len(wanted.given), 3 if "uid" in wanted.given else 0)  # A bare list of ids looks like a header.
-    if len(first.names) >= fewest and first.separator != " " and not has_data(first):
+    # So does a line of words, unless the lines below it differ in kind.
+    differs = any(map(has_data, alike[first.lines_before : first.lines_before + 1]))
+    if len(first.names) >= fewest and first.separator != " " and not has_data(first) and differs:
         return first
     example = [
         *wanted.given,

@@ -4,11 +4,12 @@ import hashlib
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from pathlib import Path
+from pathlib import Path, PurePath
+from urllib.parse import unquote
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from release_audit.errors import InputError
 from release_audit.home import Home, write_whole
@@ -17,15 +18,16 @@ from release_audit.policy import Policy, load_policy
 MOST_BYTES = 8 << 30
 KEY = re.compile(r"[a-z0-9][a-z0-9_-]*-[0-9a-f]{12}")
 
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _UNFINISHED = (".part", ".partial", ".filepart", ".tmp", ".crdownload", ".download")
 
 
-def is_data(path: Path) -> bool:
+def is_data(path: PurePath) -> bool:
     """False for hidden files, markers such as _SUCCESS, office lock files and unfinished downloads."""
     return not (path.name.startswith((".", "_", "~$")) or path.name.lower() == "thumbs.db" or is_unfinished(path))
 
 
-def is_unfinished(path: Path) -> bool:
+def is_unfinished(path: PurePath) -> bool:
     return path.name.lower().endswith(_UNFINISHED)
 
 
@@ -50,6 +52,12 @@ def _steps(path: Path, folder: Path) -> Iterator[Path]:
     return map(Path, path.relative_to(folder).parts)
 
 
+def folder_values(path: str) -> dict[str, str | None]:
+    """The columns that folders such as date=2026-03-16/ give the file at a path within an extract."""
+    pairs = (step.split("=", 1) for step in path.split("/")[:-1] if "=" in step)
+    return {unquote(name): None if value == _NO_VALUE else unquote(value) for name, value in pairs}
+
+
 def admit(home: Home, extract: Path, policy_file: Path | None) -> tuple[str, Policy]:
     """Register an extract that a command names. Returns its key, and the policy to audit it under."""
     parts_of(extract)  # A mistyped path or policy should not leave a new home behind.
@@ -57,23 +65,69 @@ def admit(home: Home, extract: Path, policy_file: Path | None) -> tuple[str, Pol
     return register(home.create(), extract), policy
 
 
-def register(home: Home, extract: Path) -> str:
-    """Remember where an extract is, and return its key. The same content keeps its key under any name."""
-    digests = []
+def register(home: Home, extract: Path, wait: bool = True) -> str:
+    """Remember where an extract is, and return its key: its name, and a hash of its content.
+
+    A home knows the same content by one key at a time. That follows the file's name until the ledger holds a release
+    or a charge under it. `wait` says whether a change of key may wait for a running audit.
+    """
+    digests = {}
     for part in parts_of(extract):
         try:
             with part.open("rb") as file:
-                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+                digests[_path_in(extract, part)] = hashlib.file_digest(file, "sha256").hexdigest()
         except OSError as error:
             raise InputError(f"Cannot read {part}: {error.strerror}.") from None
-    content = _content_hash(home, digests)
+    name, (of_files, of_all) = _safe_name(extract), _hashes(home, digests)
     with FileLock(home.private / "home.lock"):
-        folder = next(home.private.glob(f"*-{content}"), home.private / f"{_safe_name(extract)}-{content}")
+        # Folders' values are data too. They enter the key once the same files come again under other values.
+        first = _folder_of(home, of_files)
+        folder = first if first and _noted(first, "content", of_all) == of_all else _folder_of(home, of_all)
+        folder = folder or home.private / f"{name}-{of_all if first else of_files}"
         folder.mkdir(exist_ok=True)
         if not (folder / "arrived").exists():
             write_whole(folder / "arrived", datetime.now(UTC).isoformat().encode())
+        write_whole(folder / "content", of_all.encode())
         write_whole(folder / "source", os.fsencode(extract.absolute()))
-    return folder.name
+    return folder.name if name_of(home, folder.name) == name else _rename(home, folder.name, name, wait)
+
+
+def _rename(home: Home, key: str, name: str, wait: bool) -> str:
+    from release_audit.gate.ledger import Ledger
+
+    def is_published(key: str) -> bool:
+        return (home.published / key).exists() or any(each.extract == key for each in ledger.releases().values())
+
+    ledger = Ledger(home)
+    if is_published(key):
+        return key
+    try:
+        # A run that went on under the old key could be charged, and so could another under the new one.
+        with home.run_lock().acquire(timeout=-1 if wait else 0), FileLock(home.private / "home.lock"):
+            folder = home.private / (key := present_key(home, key) or key)
+            if is_published(key):
+                return key
+            if not any(charge.startswith(f"{key} ") for charge in ledger.charges()):
+                folder = folder.rename(home.private / f"{name}-{key.rpartition('-')[2]}")
+            write_whole(folder / "name", name.encode())
+            return folder.name
+    except Timeout:
+        raise InputError(f"{key} has been renamed, and waits for the running audit to end.") from None
+
+
+def present_key(home: Home, key: str) -> str | None:
+    """The key that an extract has now, which differs if it has been renamed."""
+    folder = home.private / key if (home.private / key).exists() else _folder_of(home, key.rpartition("-")[2])
+    return folder.name if folder else None
+
+
+def name_of(home: Home, key: str) -> str:
+    """An extract's present name or, once it is published, the name that it had then."""
+    return _noted(home.private / key, "name", key.rpartition("-")[0])
+
+
+def source_of(home: Home, key: str) -> Path:
+    return Path(os.fsdecode((home.private / key / "source").read_bytes()))
 
 
 def arrival_of(home: Home, key: str) -> datetime:
@@ -81,24 +135,48 @@ def arrival_of(home: Home, key: str) -> datetime:
     return datetime.fromisoformat((home.private / key / "arrived").read_text())
 
 
+def part_paths(home: Home, key: str) -> list[str]:
+    """Where each part of a registered extract lies within it."""
+    source = source_of(home, key)
+    return [_path_in(source, part) for part in parts_of(source)]
+
+
 def read_parts(home: Home, key: str) -> Iterator[bytes]:
     """The content of a registered extract's parts. Raises, at the end, if it is not what the key names."""
-    source = Path(os.fsdecode((home.private / key / "source").read_bytes()))
-    digests = []
+    source, digests = source_of(home, key), {}
     for part in parts_of(source):
         content = part.read_bytes()
-        digests.append(hashlib.sha256(content).hexdigest())
+        digests[_path_in(source, part)] = hashlib.sha256(content).hexdigest()
         yield content
-    if not key.endswith(_content_hash(home, digests)):
+    of_files, of_all = _hashes(home, digests)
+    if not key.endswith((of_files, of_all)) or _noted(home.private / key, "content", of_all) != of_all:
         raise InputError(f"{source} has changed since it was registered as {key}. Audit it as a new extract.")
 
 
-def _content_hash(home: Home, digests: Iterable[str]) -> str:
+def _path_in(extract: Path, part: Path) -> str:
+    return "" if part == extract else part.relative_to(extract).as_posix()
+
+
+def _folder_of(home: Home, content: str) -> Path | None:
+    return next(home.private.glob(f"*-{content}"), None)
+
+
+def _noted(folder: Path, note: str, default: str) -> str:
+    return (folder / note).read_text() if (folder / note).exists() else default
+
+
+def _hashes(home: Home, digests: Mapping[str, str]) -> tuple[str, str]:
+    """Of the parts' bytes, and of those with the values that their folders give them."""
+    with_values = (f"{digest} {sorted(folder_values(path).items(), key=str)!a}" for path, digest in digests.items())
     # The key is published as a folder name. A plain hash would let anyone confirm a guess of the file.
-    return home.keyed("extract", " ".join(sorted(digests))).hex()[:12]
+    of_files, of_all = (
+        home.keyed("extract", " ".join(sorted(each))).hex()[:12] for each in (digests.values(), with_values)
+    )
+    return of_files, of_all
 
 
 def _safe_name(extract: Path) -> str:
-    stem = re.sub(r"(\.[a-z]\w{1,6}){1,2}$", "", extract.resolve().name.lower())
+    name = Path(os.path.normpath(extract.absolute())).name  # A link goes by its own name.
+    stem = re.sub(r"(\.[a-z]\w{1,6}){1,2}$", "", name.lower())
     plain = unicodedata.normalize("NFKD", stem).encode("ascii", "ignore").decode()
     return re.sub(r"[^a-z0-9_]+", "-", plain)[:60].strip("-_") or "extract"

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import psutil
 
-from release_audit.errors import InputError
+from release_audit.errors import HomeError, InputError
 from release_audit.home import Home, write_whole
-from release_audit.ingest.extracts import is_data, is_unfinished, parts_of, register
+from release_audit.ingest.extracts import is_data, is_unfinished, parts_of, present_key, register, source_of
 
 
 def complete_extracts(home: Home, settle_seconds: float) -> tuple[list[str], list[str]]:
@@ -21,28 +21,33 @@ def complete_extracts(home: Home, settle_seconds: float) -> tuple[list[str], lis
     memo = home.private / "inbox.json"
     before: dict[str, str] = json.loads(memo.read_bytes()) if memo.exists() else {}
     known, notes = {}, []
-    for extract in sorted(filter(is_data, home.inbox.iterdir())):
+    # Of two names for one content, the newer counts, so it is registered last.
+    seen = {json.loads(state)[0][0] for state in before}
+    for extract in sorted(filter(is_data, home.inbox.iterdir()), key=lambda path: (str(path) not in seen, path)):
         try:
             state = _state(extract)
-            if state in before:
-                known[state] = before[state]
+            if state in before and (key := present_key(home, before[state])) and source_of(home, key).exists():
+                known[state] = key
             elif _being_written(extract, settle_seconds):
                 notes.append(f"{extract.name} is still arriving.")
             else:
-                key = register(home, extract)
+                key = register(home, extract, wait=False)
                 if _state(extract) == state:
                     known[state] = key
-        except InputError as error:
+        except (InputError, HomeError) as error:
             notes.append(str(error))
         except FileNotFoundError:
             continue
     write_whole(memo, json.dumps(known).encode())
-    return list(dict.fromkeys(known.values())), notes
+    keys = (present_key(home, known[state]) or known[state] for state in sorted(known))
+    return list(dict.fromkeys(keys)), notes
 
 
 def _state(extract: Path) -> str:
     """Changes whenever the content may have, and so spares reading every file at every look."""
-    return json.dumps([(str(part), stat.st_size, stat.st_ctime_ns, stat.st_mtime_ns) for part, stat in _stats(extract)])
+    return json.dumps(
+        [(str(part), stat.st_ino, stat.st_size, stat.st_ctime_ns, stat.st_mtime_ns) for part, stat in _stats(extract)]
+    )
 
 
 def _stats(extract: Path) -> Iterator[tuple[Path, os.stat_result]]:

@@ -4,15 +4,15 @@ from itertools import product
 
 import polars as pl
 
+from release_audit.clock import YEAR_US, YEARS, in_zone, zone_of
 from release_audit.errors import InputError
+from release_audit.ingest.values import as_text
 
 _SAMPLE = 200
-_YEARS = (1900, 2200)
-_YEAR_US = 31_556_952_000_000
 _EPOCH_SECONDS = (631_152_000, 4_102_444_800)  # 1990 to 2100, so that a number's size shows its unit
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?$"
-_NO_DAY = r"^1899-12-3[01] "
-_ASK = 'Set datetime_format under [input] in the policy, such as "%d/%m/%Y %H:%M".'
+NO_DAY = r"^1899-12-3[01] "
+ASK_FORMAT = 'Set datetime_format under [input] in the policy, such as "%d/%m/%Y %H:%M".'
 
 _DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%B %d, %Y", "%B %d %Y"]
 _CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"]
@@ -24,12 +24,12 @@ def parse_times(values: pl.Series, timezone: str, datetime_format: str | None = 
     """The values as times in the zone. Those without an offset are taken to be local to it."""
     if values.dtype in (pl.Datetime, pl.Date):
         return _localise(values, timezone)
-    text = values.cast(pl.String).str.strip_chars()
+    text = (as_text(values) if values.dtype == pl.Binary else values.cast(pl.String)).str.strip_chars()
     if datetime_format is not None:
         return _read(text, datetime_format, timezone)
-    sample = _sample(text.drop_nulls())
-    if _mostly_clock(sample):
-        raise InputError('The time column has times with no date. Add the dates to it, or a column named "date".')
+    sample = sample_of(text.drop_nulls())
+    if mostly_clock(sample):
+        raise InputError("The time column has times with no date. Name the column of dates as date_col under [input].")
     if 2 * sample.str.contains(_COMPACT).sum() > len(sample) * 1.9:
         return _read(text.str.pad_end(14, "0"), "%Y%m%d%H%M%S", timezone)
     if 2 * sample.str.contains(r"^\d+([.,]\d+)?$").sum() > len(sample):
@@ -43,42 +43,25 @@ def parse_times(values: pl.Series, timezone: str, datetime_format: str | None = 
     return _read_any(text, timezone)
 
 
-def with_dates(times: pl.Series, dates: pl.Series) -> pl.Series:
-    """The times as they are or, if they are times of day, each after its date."""
-    if times.dtype not in (pl.String, pl.Time) or not _mostly_clock(_sample(times.drop_nulls()).cast(pl.String)):
-        return times
-    # A spreadsheet gives a date the time 00:00, and a time of day the date before its calendar starts.
-    day = dates.cast(pl.String).str.strip_chars().str.replace(r"[ T]00:00:00(\.0+)?$", "")
-    return (day + " " + times.cast(pl.String).str.strip_chars().str.replace(_NO_DAY, "")).alias(times.name)
-
-
-def _mostly_clock(sample: pl.Series) -> bool:
+def mostly_clock(sample: pl.Series) -> bool:
     clock = (
-        sample.str.strip_chars()
-        .str.replace(_NO_DAY, "")
-        .str.contains(r"^\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s*([AaPp][Mm])?$")
+        sample.str.strip_chars().str.replace(NO_DAY, "").str.contains(r"^\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s*([AaPp][Mm])?$")
     )
     return 2 * int(clock.sum()) > len(sample)
 
 
-def _sample(text: pl.Series) -> pl.Series:
+def sample_of(text: pl.Series) -> pl.Series:
     return text.gather_every(len(text) // _SAMPLE + 1)
 
 
 def _localise(times: pl.Series, timezone: str) -> pl.Series:
     """In the repeated hour of a clock change, take the first; in the skipped hour, the offset before it."""
-    zone = getattr(times.dtype, "time_zone", None)
+    zone = zone_of(times)
     times = times.cast(pl.Datetime("us", zone))
     # "%Y" also reads a two-digit year, as one in the first century.
-    plausible = times.to_physical().is_between((_YEARS[0] - 1970) * _YEAR_US, (_YEARS[1] - 1970) * _YEAR_US)
+    plausible = times.to_physical().is_between((YEARS[0] - 1970) * YEAR_US, (YEARS[1] - 1970) * YEAR_US)
     times = times if plausible.all() else times.set(~plausible.fill_null(True), None)
-    if zone:
-        return times.dt.convert_time_zone(timezone)
-    local = times.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
-    if local.null_count() > times.null_count():
-        before = times.dt.offset_by("-24h").dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
-        local = local.zip_with(local.is_not_null(), before.dt.offset_by("24h"))
-    return local
+    return times.dt.convert_time_zone(timezone) if zone else in_zone(times, timezone)
 
 
 def _read(text: pl.Series, form: str, timezone: str) -> pl.Series:
@@ -86,7 +69,7 @@ def _read(text: pl.Series, form: str, timezone: str) -> pl.Series:
         parsed = pl.first().str.to_datetime(form, time_unit="us", strict=False, cache=False)
         times = text.to_frame().lazy().select(parsed).collect().to_series()  # on every core
     except pl.exceptions.PolarsError:
-        raise InputError(f"{form!r} is not a usable time format. {_ASK}") from None
+        raise InputError(f"{form!r} is not a usable time format. {ASK_FORMAT}") from None
     if form.endswith((" UTC", " GMT", "Z")) or "%s" in form:
         times = times.dt.replace_time_zone("UTC")
     return _localise(times, timezone)
@@ -105,13 +88,13 @@ def _read_any(text: pl.Series, timezone: str) -> pl.Series:
     """Try the usual formats on a sample, read what the best one fits, and repeat on what is left."""
     times = pl.repeat(None, len(text), dtype=pl.Datetime("us", timezone), eager=True)
     dates, order_known = list(_DATES), False
-    while len(sample := _sample(left := text.filter(times.is_null() & (text != "")))):
+    while len(sample := sample_of(left := text.filter(times.is_null() & (text != "")))):
         if not order_known and sample.str.contains(r"^\d{1,2}[./-] ?\d{1,2}[./-] ?\d\d").any():
             dates, order_known = _day_month_forms(left) + dates, True
         forms = [f"{d}{gap}{clock}{zone}" for d, gap, clock, zone in product(dates, (" ", "T", ", "), _CLOCKS, _ZONES)]
         forms += dates + _WHOLE
         years = [pl.first().str.to_datetime(form, strict=False).dt.year().alias(form) for form in forms]
-        fits = sample.to_frame().select(year.is_between(*_YEARS).sum() for year in years).row(0)
+        fits = sample.to_frame().select(year.is_between(*YEARS).sum() for year in years).row(0)
         if not max(fits):
             break
         times = times.zip_with(times.is_not_null(), _read(text, forms[fits.index(max(fits))], timezone))
@@ -126,6 +109,6 @@ def _day_month_forms(text: pl.Series) -> list[str]:
     month_first = (second.is_between(13, 31) & (first <= 12)).any()
     if day_first == month_first:
         problem = "mixes day/month with month/day" if day_first else "could be day/month or month/day"
-        raise InputError(f"The time column {problem}. {_ASK}")
+        raise InputError(f"The time column {problem}. {ASK_FORMAT}")
     order = ("%d", "%m") if day_first else ("%m", "%d")
     return [gap.join((*order, year)) for gap in ("/", ".", "-", ". ") for year in ("%Y", "%y")]

@@ -9,10 +9,11 @@ import pandera.polars as pa
 import polars as pl
 from pandera.errors import SchemaError, SchemaErrors
 
+from release_audit.clock import wall_clock
 from release_audit.errors import GateError, InputError
 from release_audit.ingest.attributes import read_attribute
-from release_audit.ingest.columns import DATE
-from release_audit.ingest.times import parse_times, with_dates
+from release_audit.ingest.dating import read_times
+from release_audit.ingest.people import number_people
 from release_audit.ingest.values import as_degrees, as_text
 from release_audit.numbering import number_column
 from release_audit.places import EDGES, Locations, centres, in_range, is_rectangle, within
@@ -45,7 +46,9 @@ class Validated(NamedTuple):
 def validate_rows(
     raw: pl.DataFrame, policy: Policy, locations: Locations | None, more_faults: Mapping[str, pl.Expr] | None = None
 ) -> Validated:
-    uid, ids = _number_ids(raw["uid"])
+    if policy.release.bounds and locations is not None and locations.table["lat"].has_nulls():
+        raise InputError("With bounds, each place needs a latitude and a longitude. Give them in [release] locations.")
+    uid, ids = number_people(raw["uid"], policy.input.id_spelling)
     rows = _parse(raw.with_columns(uid=uid), policy, locations)
     faults = _FAULTS | ({"no rectangle": ~is_rectangle()} if "south" in raw else {})
     faults |= (_POSITION_FAULTS if locations is None else _CATALOGUE_FAULTS) | dict(more_faults or {})
@@ -56,7 +59,7 @@ def validate_rows(
         raise InputError(_too_many_bad_rows(rejected, len(rows), policy))
 
     usable = rows.filter(~bad).drop("part", "row", "ragged")
-    inside = usable.filter(_in_domain(policy.release))
+    inside = usable.filter(_in_domain(policy.release, usable["datetime"]))
     if inside.is_empty():
         raise InputError(
             "No row lies within the bounds and period under [release] in the policy. "
@@ -92,21 +95,8 @@ def period_of(visits: pl.DataFrame) -> tuple[datetime, datetime]:
     return start, end
 
 
-def _number_ids(uid: pl.Series) -> tuple[pl.Series, pl.Series | None]:
-    """Each row's id as a number, or null for none, and the ids by number. Ids that are numbers stay as they are."""
-    if uid.dtype.is_integer():
-        return uid, None
-    codes, rows = number_column((uid if uid.dtype == pl.String else as_text(uid)).fill_null(""))
-    ids = as_text(uid.gather(rows))  # Only the distinct ones need cleaning, after which some may be equal.
-    return (ids.rank("dense") - 1).gather(codes), ids.drop_nulls().unique().sort()
-
-
 def _parse(raw: pl.DataFrame, policy: Policy, locations: Locations | None) -> pl.DataFrame:
-    if DATE in raw:
-        raw = raw.with_columns(with_dates(raw["datetime"], raw[DATE])).drop(DATE)
-    rows = raw.with_columns(
-        datetime=parse_times(raw["datetime"], policy.input.timezone, policy.input.datetime_format),
-    )
+    rows = read_times(raw, policy.input)
     if "south" in raw:
         return rows.with_columns(as_degrees(raw[edge]) for edge in EDGES).with_columns(centres())
     if locations is None:
@@ -126,14 +116,13 @@ def _without_repeats(rows: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([rows.filter(~suspect), rows.filter(suspect).unique(maintain_order=True)])
 
 
-def _in_domain(release: Release) -> pl.Expr:
+def _in_domain(release: Release, times: pl.Series) -> pl.Expr:
     inside = pl.lit(True)
     if release.bounds:
         inside &= within(release.bounds)
     if release.start and release.days:
         start = datetime.combine(release.start, time())
-        local = pl.col("datetime").dt.replace_time_zone(None)
-        inside &= local.is_between(start, start + timedelta(release.days), closed="left")
+        inside &= pl.lit(wall_clock(times)).is_between(start, start + timedelta(release.days), closed="left")
     return inside
 
 
@@ -165,12 +154,16 @@ def _too_many_bad_rows(rejected: pl.DataFrame, total: int, policy: Policy) -> st
         lines.append(f"  {count:,} with {reason}: rows {', '.join(map(str, rows))}{', ...' if count > 3 else ''}")
     share = rejected.select(
         swapped=((_LAT.abs() > 90) & in_range(_LNG, _LAT)).sum(),
-        projected=((_LAT.abs() > 360) | (_LNG.abs() > 360)).sum(),
+        projected=(((_LAT.abs() > 360) | (_LNG.abs() > 360)) & (_LAT + _LNG).is_finite()).sum(),
+        nobody=(pl.col("reason") == "no person id").sum(),
         times=(pl.col("reason") == "unreadable time").sum(),
     ).row(0, named=True)
     hints = {
         "swapped": "Latitude and longitude look swapped. Set lat_col and lng_col under [input].",
-        "projected": "The coordinates look projected, such as metres. Convert them to degrees (WGS 84).",
+        "projected": "The coordinates look projected, such as metres, or scaled, such as degrees times 10^7. "
+        "Convert them to degrees (WGS 84).",
+        "nobody": "A placeholder, such as all zeros or NULL, is no id: many people share it. To leave those rows out, "
+        "raise max_quarantined_share.",
         "times": 'Set datetime_format under [input] to match the times, such as "%d/%m/%Y %H:%M".',
     }
     return "\n".join(lines + [hint for name, hint in hints.items() if 2 * share[name] > len(rejected)])

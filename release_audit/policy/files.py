@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from release_audit.errors import PolicyError
 
@@ -16,4 +16,15 @@ def read_file(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    return str(from_bytes(read_file(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best())
+    if (text := decode(read_file(path))) is None:
+        raise PolicyError(f"{path} is not text. Save it as UTF-8.")
+    return text
+
+
+def decode(content: bytes) -> str | None:
+    """Text by its byte-order mark, or else as UTF-8 if it is valid, or else as Windows-1252."""
+    if not content:
+        return ""
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    known = (decoded.original_encoding or "").startswith(("utf-", "windows-1252"))
+    return decoded.unicode_markup if known and not decoded.contains_replacement_characters else None

@@ -51,8 +51,7 @@ class Policy(Section):
     def _places_of_the_right_kind(cls, inference: Inference, info: ValidationInfo) -> Inference:
         if not {"input", "release"} <= info.data.keys():  # They have faults of their own.
             return inference
-        release = info.data["release"]
-        return check_places(inference, _own_places(info.data["input"], release) and release.form != "cloaked")
+        return check_places(inference, _own_places(info.data["input"], info.data["release"]))
 
     @property
     def own_places(self) -> bool:
@@ -108,4 +107,4 @@ class Policy(Section):
 
 
 def _own_places(input: Input, release: Release) -> bool:
-    return bool(release.locations or input.location_id_col)
+    return bool(release.locations or input.location_id_col) and release.form != "cloaked"  # which needs positions

@@ -1,7 +1,17 @@
+import hashlib
+import shutil
+from pathlib import Path
+
 import pytest
 
+from release_audit.errors import InputError
+from release_audit.gate.ledger import Charge, Ledger
 from release_audit.home import Home
 from release_audit.ingest.extracts import KEY, read_parts, register
+from release_audit.ingest.inbox import complete_extracts
+from release_audit.policy import Policy, Release
+from release_audit.workspace import Workspace
+from tests.scenes import CROWDED
 
 
 @pytest.mark.parametrize(
@@ -30,3 +40,67 @@ def test_a_folder_is_its_data_files(scene, tmp_path):
         (tmp_path / "parts" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "parts" / name).write_text(name)
     assert list(read_parts(scene.home, register(scene.home, tmp_path / "parts"))) == [b"b.csv", b"day=1/a.csv"]
+
+
+def test_folder_values_tell_extracts_apart(scene, tmp_path):
+    for name in ("a/user_id=1/part.csv", "b/user_id=2/part.csv"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text("content")
+    first, second = (register(scene.home, tmp_path / name) for name in "ab")
+    assert first == "a-" + scene.home.keyed("extract", hashlib.sha256(b"content").hexdigest()).hex()[:12]
+    assert first[1:] != second[1:]
+    assert [register(scene.home, tmp_path / name) for name in "ba"] == [second, first]
+    (tmp_path / "a/user_id=1").rename(tmp_path / "a/user_id=3")
+    with pytest.raises(InputError, match="has changed"):
+        list(read_parts(scene.home, first))
+
+
+BY_NAME = Policy(release=Release(advance="name", days=7))
+
+
+def start_of(home, key):
+    return str(Workspace(home, key, BY_NAME).policy.release.start)
+
+
+def test_the_present_name_counts_until_it_is_published(scene, tmp_path):
+    scene.extract(CROWDED, "export.csv").extract(CROWDED, "week-2026-03-02.csv")
+    assert [path.name for path in scene.home.private.glob("*-*")] == [scene.key]
+    assert scene.policy("[release]\nadvance = 'name'\ndays = 7").run() == "published"
+    (folder,) = scene.published
+    assert folder.startswith("week-2026-03-02-")
+    shutil.rmtree(scene.home.published / folder)
+    assert scene.extract(CROWDED, "week-2026-03-09.csv").key == folder
+    assert start_of(scene.home, folder) == "2026-03-02"
+
+
+def test_a_charged_extract_keeps_its_key(scene):
+    key = scene.extract(CROWDED, "week-2026-03-09.csv").key
+    Ledger(scene.home).record_charge(Charge(f"{key} settings", "density", 0.3, 0, 1, 0, None))
+    assert scene.extract(CROWDED, "week-2026-03-02.csv").key == key
+    assert start_of(scene.home, key) == "2026-03-02"
+
+
+@pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to])
+def test_a_link_in_the_inbox_goes_by_its_own_name(scene, link):
+    def starts():
+        return [start_of(scene.home, key) for key in complete_extracts(scene.home, 0)[0]]
+
+    old, new = (scene.home.inbox / f"week-2026-03-{day}.csv" for day in ("09", "02"))
+    old.write_text("content")
+    assert starts() == ["2026-03-09"]
+    link(new, old)
+    assert starts() == starts() == ["2026-03-02"]
+    new.unlink()
+    assert starts() == ["2026-03-09"]
+
+
+def test_a_key_does_not_change_under_a_running_audit(scene):
+    (path := scene.home.inbox / "a.csv").write_text("content")
+    (key,), _ = complete_extracts(scene.home, 0)
+    path.rename(scene.home.inbox / "b.csv")
+    with scene.home.run_lock():
+        assert complete_extracts(scene.home, 0) == (
+            [],
+            [f"{key} has been renamed, and waits for the running audit to end."],
+        )
+    assert complete_extracts(scene.home, 0)[0] == ["b" + key[1:]]

@@ -99,7 +99,7 @@ def test_no_header():
 )
 def test_ids_are_text(wrap):
     rows = "".join(map(wrap, ["007", "7", "NA", "null", "1" * 19 + "1", "1" * 19 + "2"]))
-    assert validated(rows if rows[0] == "{" else HEADER + rows).counts["people"] == 6
+    assert validated(rows if rows[0] == "{" else HEADER + rows, id_spelling="exact").counts["people"] == 6
 
 
 def test_nan_in_json_lines_is_quarantined():

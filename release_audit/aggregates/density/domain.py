@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from functools import cached_property
 from itertools import pairwise
-from math import ceil, gcd, radians, sin
+from math import ceil, radians, sin
 from pathlib import Path
 
 import h3.api.numpy_int as h3
@@ -15,11 +15,12 @@ import polars as pl
 from release_audit.attacks.engine.arrays import Numbered, rank
 from release_audit.attacks.engine.compiled import Floats, Mask
 from release_audit.attacks.visits import Visits, index_visits
+from release_audit.buckets import buckets_within
+from release_audit.clock import in_zone, wall_clock
 from release_audit.errors import InputError, PolicyError
-from release_audit.ingest.times import parse_times
 from release_audit.places import Locations, describe_cells, index_cells, look_up, within
 from release_audit.policy import Policy, Release
-from release_audit.precision import bucket_seconds, start_of_bucket
+from release_audit.precision import bucket_seconds
 
 MOST_CELLS = 5_000_000  # places times buckets
 MOST_PLACES = 250_000
@@ -45,11 +46,11 @@ class Domain:
 
     @cached_property
     def time_of_day(self) -> Floats:
-        return np.asarray(self.times.dt.time().to_physical().to_numpy() / 86_400e9)
+        return np.asarray(wall_clock(self.times).dt.time().to_physical().to_numpy() / 86_400e9)
 
     @cached_property
     def weekend(self) -> Mask:
-        return (self.times.dt.weekday() > 5).to_numpy()
+        return (wall_clock(self.times).dt.weekday() > 5).to_numpy()
 
     def visits(self, placed: pl.DataFrame) -> Visits:
         """The distinct visits of rows with a `person`, a `datetime` within the period, and a `place` as located."""
@@ -85,6 +86,11 @@ class Domain:
 
 def public_domain(policy: Policy, locations: Locations | None) -> Domain:
     release = policy.release
+    if locations is not None and not locations.public:
+        raise PolicyError(
+            "Density needs a public list of places, and the ids in the data would give away lone visitors. Name a "
+            "catalogue as [release] locations, or remove [input] location_id_col to read positions."
+        )
     if not (release.bounds or release.zones or locations) or not release.start:
         raise PolicyError(
             "Density needs a public domain under [release]: start and days, and bounds, zones or locations. "
@@ -92,11 +98,7 @@ def public_domain(policy: Policy, locations: Locations | None) -> Domain:
         )
     first, end = public_period(policy)
     _check_size(1, (end - first).total_seconds() / bucket_seconds(release.time_precision))
-    step = gcd(
-        bucket_seconds(release.time_precision), 900 if bucket_seconds(release.time_precision) < 86_400 else 3_600
-    )
-    moments = pl.datetime_range(first, end, timedelta(seconds=step), closed="left", eager=True)
-    times = start_of_bucket(moments.dt.convert_time_zone(policy.input.timezone), release.time_precision).unique().sort()
+    times = buckets_within(_edges(policy), release.time_precision, release.start)
     domain = _own_places(release, locations, times) if locations or release.zones else _cells(release, times)
     _check_size(max(len(domain.places), len(domain.zones[0]) if domain.zones else 0), len(times))
     return domain
@@ -104,10 +106,13 @@ def public_domain(policy: Policy, locations: Locations | None) -> Domain:
 
 def public_period(policy: Policy) -> tuple[datetime, datetime]:
     """The edges of the public period, in UTC."""
-    first = datetime.combine(policy.release.start or datetime.min, time())
-    edges = parse_times(pl.Series([first, first + timedelta(policy.release.days or 0)]), policy.input.timezone)
-    start, end = edges.dt.convert_time_zone("UTC")
+    start, end = _edges(policy).dt.convert_time_zone("UTC")
     return start, end
+
+
+def _edges(policy: Policy) -> pl.Series:
+    first = datetime.combine(policy.release.start or datetime.min, time())
+    return in_zone(pl.Series([first, first + timedelta(policy.release.days or 0)]), policy.input.timezone)
 
 
 def _check_size(places: float, buckets: float) -> None:

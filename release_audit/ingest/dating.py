@@ -1,0 +1,118 @@
+"""Completes times from what stands beside them: a column of dates, or a zone in a column's name."""
+
+import re
+from datetime import datetime
+
+import polars as pl
+
+from release_audit.clock import in_zone, wall_clock, zone_named, zone_of
+from release_audit.errors import InputError
+from release_audit.ingest.columns import DATE, Picked, words_of
+from release_audit.ingest.times import NO_DAY, mostly_clock, parse_times, sample_of
+from release_audit.policy import Input, Policy
+from release_audit.precision import bucket_seconds
+
+# Notes that a part leaves on its rows until the times of all parts are read together.
+IN_UTC, HOURS_LATER = "<in utc>", "<hours later>"
+
+_TIME_OF_DAY = re.compile(r".*(time|timestamp|zeit)|hours?|hr|hora|heure|clock|hhmm(ss)?|tod")
+_DATE_ALONE = r"^(\d{8}|[^:T]{0,9}[^\d:T][^:T]*|.*[ T]0?0:00(:00(\.0+)?)?(Z|[-+][\d:]+)?)$"
+_OTHER_ZONE = re.compile(r"(UTC|GMT) ?[-+]0?[1-9]|(?<![A-Z])([ECMP][SD]T|[CEW]ES?T|[BIJ]ST|AE[SD]T)(?![A-Z])")
+_HAS_ZONE = r"^[\d.,]{9,}$|\d:\d\d.*(Z|UTC|GMT|[-+]\d\d)"
+
+
+def with_dates(picked: Picked, policy: Policy) -> pl.DataFrame:
+    """One part's rows, with each time of day after its date, and with the notes that `read_times` needs."""
+    rows, times = picked.rows.drop(DATE, strict=False), picked.rows["datetime"]
+    names = [picked.columns["datetime"]]
+    if times.dtype == pl.Duration and DATE not in picked.rows:
+        raise InputError("The time column holds durations. Name the column of dates as date_col under [input].")
+    if DATE in picked.rows and (clock := _times_of_day(times)) is not None:
+        rows, names = rows.with_columns(_joined(picked.rows[DATE], clock, policy.input)), [*names, picked.columns[DATE]]
+    else:
+        _check_no_time_is_unread(picked, policy)
+    if policy.input.datetime_timezone or zone_of(times):
+        return rows
+    if other := _OTHER_ZONE.search(" ".join(names).upper()):
+        _check_zone(other[0], rows["datetime"], policy.input.timezone)
+    elif picked.stored_as_utc or {"utc", "gmt"} & set(words_of(" ".join(names))):
+        return rows.with_columns(pl.lit(True).alias(IN_UTC))
+    return rows
+
+
+def read_times(rows: pl.DataFrame, settings: Input) -> pl.DataFrame:
+    """The rows with `datetime` as times in the policy's zone, and without the notes."""
+
+    def read_in(zone: str) -> pl.Series:
+        times = parse_times(rows["datetime"], zone, settings.datetime_format)
+        if HOURS_LATER in rows:
+            later = in_zone(wall_clock(times) + (rows[HOURS_LATER] * 3_600_000_000).cast(pl.Duration("us")), zone)
+            times = later.zip_with(rows[HOURS_LATER].is_not_null(), times)
+        return times.dt.convert_time_zone(settings.timezone)
+
+    if IN_UTC not in rows:
+        times = read_in(settings.datetime_timezone or settings.timezone)
+    elif rows[IN_UTC].has_nulls():
+        times = read_in("UTC").zip_with(rows[IN_UTC].is_not_null(), read_in(settings.timezone))
+    else:
+        times = read_in("UTC")
+    return rows.drop(IN_UTC, HOURS_LATER, strict=False).with_columns(datetime=times)
+
+
+def _times_of_day(times: pl.Series) -> pl.Series | None:
+    """The values as text, if they are times of day or whole hours."""
+    if times.dtype == pl.Datetime or times.dtype == pl.Date:
+        return None
+    if times.dtype == pl.Duration:  # since midnight
+        rest = (times + datetime(1970, 1, 1)).dt.to_string(":%M:%S%.f")
+        return times.dt.total_hours().cast(pl.String) + rest
+    sample = _sample(times)
+    if mostly_clock(sample):
+        text = times.cast(pl.String).str.strip_chars()
+        if (late := text.str.extract(r"^1900-01-01 (\d\d):")).count():  # a spreadsheet's 24:00 and on
+            text = text.zip_with(late.is_null(), (late.cast(pl.Int8) + 24).cast(pl.String) + text.str.slice(13))
+        return text.str.replace(NO_DAY, "")
+    if len(sample) and sample.str.contains(r"^[0-2]?\d$").all():
+        return times.cast(pl.String).str.strip_chars() + ":00"
+    return None
+
+
+def _joined(dates: pl.Series, clock: pl.Series, settings: Input) -> list[pl.Series]:
+    # A spreadsheet gives a date the time 00:00.
+    day = dates.cast(pl.String).str.strip_chars().str.replace(r"[ T]00:00:00(\.0+)?$", "")
+    if settings.datetime_format is None and _sample(day).str.len_bytes().max() == len("20260316"):
+        day = day.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "${1}-${2}-${3}")
+    # A timetable's day runs on past 24:00. Such a time is read as one at noon, which no clock change touches.
+    hour = clock.str.extract(r"^(2[4-9]|3\d|4[0-7]):[\d:.]+$").cast(pl.Int64)
+    if hour.is_null().all():
+        return [(day + " " + clock).alias("datetime")]
+    clock = ("12" + clock.str.slice(2)).zip_with(hour.is_not_null(), clock)
+    return [(day + " " + clock).alias("datetime"), (hour - 12).alias(HOURS_LATER)]
+
+
+def _check_no_time_is_unread(picked: Picked, policy: Policy) -> None:
+    if policy.input.datetime_col and bucket_seconds(policy.release.time_precision) >= 86_400:
+        return
+    unread = [name for name in picked.names if name not in picked.columns.values()]
+    likely = [name for name in unread if any(map(_TIME_OF_DAY.fullmatch, words_of(name)))]
+    if likely and len(sample := _sample(picked.rows["datetime"])) and sample.str.contains(_DATE_ALONE).all():
+        dates = picked.columns["datetime"]
+        raise InputError(
+            f"Column {dates!r} has dates alone, so every visit would be at midnight. If {likely[0]!r} has the times, "
+            f'set datetime_col = "{likely[0]}" and date_col = "{dates}" under [input] in the policy. If not, set '
+            f'datetime_col = "{dates}", and a time_precision of a day or more.'
+        )
+
+
+def _check_zone(named: str, times: pl.Series, timezone: str) -> None:
+    known = {datetime(2025, month, 1, tzinfo=zone_named(timezone)).tzname() for month in (1, 7)}
+    if named not in known and not _sample(times).str.contains(_HAS_ZONE).all():
+        raise InputError(
+            f"The time column's name gives a zone that may not be {timezone}. Set datetime_timezone under [input] in "
+            'the policy to the zone of its times, such as "Europe/Paris".'
+        )
+
+
+def _sample(values: pl.Series) -> pl.Series:
+    text = sample_of(values.drop_nulls()).cast(pl.String).str.strip_chars()
+    return text.filter(text != "")

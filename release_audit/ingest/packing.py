@@ -1,0 +1,99 @@
+"""What a file's first bytes say it is, and what is inside gzip and zip."""
+
+import gzip
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+from release_audit.errors import InputError
+from release_audit.ingest.extracts import MOST_BYTES, is_data
+
+MOST_EXPANSION = 200
+GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
+
+_UNREAD_FORMATS = {
+    "GPX": rb"\s*<.{0,2000}?gpx\b",
+    "KML": rb"\s*<.{0,2000}?kml\b",
+    "XML or HTML": rb"(?i)\s*<(\?xml|!doctype|html)",
+    "GeoJSON": rb'\s*\{.{0,2000}?"type"\s*:\s*"Feature(Collection)?"',
+    "one JSON array": rb"\s*\[\s*\{",
+    "a tar archive": rb".{257}ustar[\0 ]",
+    "a 7z, RAR, bzip2, xz or Zstandard archive": rb"7z\xbc\xaf|Rar!\x1a|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd",
+    "an xls workbook, or one with a password": rb"\xd0\xcf\x11\xe0",
+    "a SQLite database or GeoPackage": rb"SQLite format 3",
+    "a shapefile": rb"\0\0\x27\x0a",
+    "Arrow or Avro": rb"ARROW1\0|Obj\x01",
+}
+
+
+def check_format(content: bytes) -> None:
+    """Name a format that is known, but not read."""
+    for name, start in _UNREAD_FORMATS.items():
+        if re.match(start, content[:4_096], re.DOTALL):
+            raise InputError(
+                f"The file is {name}, which is not read. Save it as CSV, Parquet or JSON Lines, with a column for "
+                "each value."
+            )
+
+
+def gunzip(content: bytes) -> bytes:
+    _check_unpacked(_unpacked_size(content, _most_unpacked(content)), content)
+    return gzip.decompress(content)
+
+
+def is_workbook(content: bytes) -> bool:
+    """Whether a zip is a spreadsheet. Either way, it is refused if it unpacks to too much."""
+    members = zipfile.ZipFile(io.BytesIO(content)).infolist()
+    _check_unpacked(sum(member.file_size for member in members), content)
+    return any(member.filename.startswith("xl/") or member.filename == "content.xml" for member in members)
+
+
+def files_in(path: str, content: bytes) -> list[tuple[str, bytes]]:
+    """The file itself or, for a zip archive, its data files, as if it were a folder."""
+    with suppress(zipfile.BadZipFile, EOFError, OSError, UnicodeError, NotImplementedError, zlib.error):
+        if not content.startswith(ZIP) or is_workbook(content):
+            return [(path, content)]
+        return [(f"{path}/{name}".lstrip("/"), file) for name, file in _unzip(content)]
+    raise InputError("The file cannot be read as zip or Excel: it is cut short, damaged or of another format.")
+
+
+def _unzip(content: bytes) -> Iterator[tuple[str, bytes]]:
+    archive, unpacked = zipfile.ZipFile(io.BytesIO(content)), 0
+    members = [
+        member
+        for member in sorted(archive.infolist(), key=lambda member: member.filename)
+        if not member.is_dir() and all(is_data(PurePosixPath(step)) for step in member.filename.split("/"))
+    ]
+    if not members:
+        raise InputError("The zip archive has no files.")
+    for member in members:
+        # Only these two methods are unpacked no further than is asked.
+        if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise InputError("The zip archive has a password, or an unusual compression. Unpack it into a folder.")
+        with archive.open(member) as file:
+            inside = file.read(member.file_size)
+        _check_unpacked(unpacked := unpacked + _unpacked_size(inside, _most_unpacked(content)), content)
+        yield member.filename, inside
+
+
+def _unpacked_size(content: bytes, most: int) -> int:
+    """Its size once unpacked, or any size above `most`."""
+    if content.startswith(ZIP):
+        return sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist())
+    if not content.startswith(GZIP):
+        return len(content)
+    with gzip.open(io.BytesIO(content)) as file:
+        return file.seek(most + 1)  # Seeking keeps nothing in memory.
+
+
+def _most_unpacked(content: bytes) -> int:
+    return min(MOST_BYTES, max(MOST_EXPANSION * len(content), 1 << 26))
+
+
+def _check_unpacked(size: int, content: bytes) -> None:
+    if size > _most_unpacked(content):
+        raise InputError(f"The file unpacks to more than {MOST_BYTES >> 30} GiB, or {MOST_EXPANSION} times its size.")
