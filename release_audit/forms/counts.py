@@ -14,13 +14,16 @@ from release_audit.gate.ledger import Ledger
 from release_audit.gate.past_counts import series_before
 from release_audit.policy import Policy
 from release_audit.protections.generalise import Generalised
-from release_audit.protections.sensitive_places import sensitive_among
+from release_audit.protections.sensitive_places import check_ids, sensitive_among
 from release_audit.workspace import CANDIDATE, Workspace
 
 
 class Counts(Form):
     shows = (Shows.COUNTS,)
     keys = ("h3_resolution", "locations", "min_count", "sticky_noise", "suppress", "series")
+
+    def check(self, work: Workspace) -> None:
+        check_ids(work.policy, work.locations)
 
     def generalise(self, work: Workspace) -> Generalised:
         return at_places(*work.placed(), work.policy.release)

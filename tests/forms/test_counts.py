@@ -85,3 +85,20 @@ def test_counts_are_attacked_together_with_earlier_ones_of_another_precision(sce
     )
     assert scene.run() == "blocked"
     assert "together with 1 earlier release" in scene.verdict["reasons"][0]
+
+
+def test_the_flow_from_one_estate_to_the_clinic_is_blocked_or_left_out(scene):
+    policy = "[inference]\nplaces = [[48.2001, 2.2859]]\n[release]\nform = 'flows'\n"
+    assert scene.policy(policy).extract(visits((30, "AC"), (200, "BD"))).run() == "blocked"
+    assert "a person left can infer a visit to a sensitive place with up to 100%" in scene.verdict["reasons"][0]
+    assert scene.policy(policy + "suppress = true").run() == "published"
+    assert scene.release["people"].to_list() == [200]
+
+
+def test_counts_at_a_sensitive_place_pass_among_enough_others_and_never_unmeasured(scene):
+    policy = "[release]\nform = 'counts'\n[inference]\nplaces = [[{}]]"
+    scene.extract(visits((30, "AC"), (90, "BD")))
+    assert scene.policy(policy.format("2.2857, 48.2")).run() == "blocked"
+    assert "unmeasured" in scene.verdict["reasons"][0]
+    assert scene.policy(policy.format("48.2, 2.2857")).run() == "published"
+    assert scene.verdict["attackers"]["inference_risk"]["confidence"] == 0.25

@@ -40,6 +40,7 @@ def test_twenty_identical_people_pass_exactly(scene):
     assert scene.verdict["attackers"]["linkage_risk"]["value"] == pytest.approx(0.05)
     assert set(scene.verdict["not_applicable"]) == {
         "relinking_risk",
+        "difference_risk",
         "inference_risk",
         "intersection_risk",
         "membership_risk",

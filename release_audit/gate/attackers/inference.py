@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 
 from release_audit.attacks.inferring import Disclosure, confidence_by_class, disclosure
+from release_audit.forms.form import Shows
+from release_audit.gate.attackers import counted_inference
 from release_audit.gate.attackers.trial import Attacker, Trial
 from release_audit.gate.results import Result
 from release_audit.ingest.attributes import UNKNOWN, meanings
@@ -20,12 +22,12 @@ _AMONG = "Among people with the same two most visited places,"
 
 
 def attack(trial: Trial) -> Result | str:
-    candidate, policy = trial.candidate, trial.policy
+    candidate, policy, counts = trial.candidate, trial.policy, Shows.COUNTS in trial.work.form.shows
     results: list[Result] = []
     if policy.inference.places:
         if why := unmatched(trial.work.validated(), policy, trial.work.locations):
             return Result(passed=False, finding=why)
-        results += _of_places(candidate, policy)
+        results += counted_inference.attack(trial) if counts else _of_places(candidate, policy)
     if candidate.sensitive is not None:
         results += _of_column(candidate, candidate.sensitive, policy)
         if policy.release.suppress:
@@ -98,5 +100,9 @@ def _confident(confidence: Fraction, knows: str, secret: str, policy: Policy) ->
 
 
 ATTACKER = Attacker(
-    "inference_risk", "Inference", "Infers a sensitive place or value from a person's other visits.", attack
+    "inference_risk",
+    "Inference",
+    "Infers a sensitive place or value from a person's other visits.",
+    attack,
+    (Shows.TRACES, Shows.COUNTS),
 )
