@@ -16,6 +16,8 @@ from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from release_audit.attacks.engine.caching import cache_for
+
 # Indexes are unsigned, which spares every array access the test for a negative index.
 Ids = NDArray[np.uint32]
 Keys = NDArray[np.int64]
@@ -41,7 +43,9 @@ event.register("numba:compile", _Announcer())
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls."""
-    return cast(F, numba.njit(nogil=True, cache=True)(function))
+    compiled: Any = numba.njit(nogil=True)(function)
+    compiled._cache = cache_for(function)
+    return cast(F, compiled)
 
 
 def step(function: F) -> F:
