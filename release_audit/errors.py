@@ -29,6 +29,10 @@ class WorkLimitError(UnfinishedError):
     """An attack needs more work than its limit allows."""
 
 
+class ClusterError(UnfinishedError):
+    """The cluster failed an attack. That says nothing of the candidate, and another try may work."""
+
+
 class GateError(AuditError):
     """A step refused to go on: the verdict does not pass, or earlier work is missing, stale or altered."""
 

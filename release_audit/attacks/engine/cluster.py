@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
-from threading import Event
+from contextlib import AbstractContextManager, contextmanager, suppress
+from threading import Event, Lock
 from time import monotonic
 from typing import Any
 
 from release_audit.attacks.engine.shards import Findings, Pool, Search, Shard, run_shard
-from release_audit.errors import PolicyError, UnfinishedError
+from release_audit.errors import ClusterError, PolicyError
 
 _PATIENCE_SECONDS = 20
+_ATTEMPTS = 3  # of each shard
 
 
 @contextmanager
@@ -23,10 +24,28 @@ def cluster_pool(address: str) -> Iterator[Callable[[Search], AbstractContextMan
 
     @contextmanager
     def pool(search: Search) -> Iterator[Pool]:
-        abandoned = Event()
+        abandoned, sharing = Event(), Lock()
+        shared: Any = None
+
+        def share() -> Any:
+            """The search, on the workers. Dask drops spare copies, so it can be lost with a single worker."""
+            nonlocal shared
+            with sharing:
+                if shared is None or shared.status != "finished":
+                    client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+                    shared = client.scatter([search], broadcast=True, hash=False)[0]
+                return shared
 
         def run(shard: Shard) -> Findings:
-            future, alone_since = client.submit(run_shard, shared, shard, pure=False), monotonic()
+            for _ in range(_ATTEMPTS - 1):
+                with suppress(OSError, CancelledError):
+                    return attempt(shard)
+                if abandoned.wait(1):  # The pause lets news of a loss arrive.
+                    raise CancelledError
+            return attempt(shard)
+
+        def attempt(shard: Shard) -> Findings:
+            future, alone_since = client.submit(run_shard, share(), shard, pure=False), monotonic()
             while not abandoned.is_set() and monotonic() - alone_since < _PATIENCE_SECONDS:
                 try:
                     found: Findings = future.result(timeout=1)
@@ -39,9 +58,7 @@ def cluster_pool(address: str) -> Iterator[Callable[[Search], AbstractContextMan
             return waiters.submit(run, shard)
 
         client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
-        # Every worker gets its own copy, so the shards of one that dies can run on any other.
-        shared: Any = client.scatter([search], broadcast=True, hash=False)[0]
-        width = sum(client.nthreads().values())
+        width = sum(client.nthreads().values()) or 1
         with ThreadPoolExecutor(width) as waiters:
             try:
                 yield Pool(width, submit)
@@ -52,6 +69,6 @@ def cluster_pool(address: str) -> Iterator[Callable[[Search], AbstractContextMan
         with Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False) as client:
             yield pool
     except (OSError, CancelledError, KilledWorker) as error:
-        raise UnfinishedError(
+        raise ClusterError(
             f"The cluster at {address} cannot be reached, or has no workers left ({type(error).__name__})."
         ) from None
