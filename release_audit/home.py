@@ -1,5 +1,6 @@
 """The home folder: the policy, the inbox, what was published, and what must stay private."""
 
+import errno
 import hmac
 import logging
 import os
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
     from release_audit.policy import Release
 
 log = logging.getLogger(__name__)
+
+TABLES = ".tables"  # in each folder: the names of the tables that we wrote there, for `purge`
+
+_SECRET_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,19 @@ class Home:
         return self.private / "secret.key"
 
     @property
+    def _fingerprint(self) -> Path:
+        return self.private / "secret.check"
+
+    @property
+    def secret_trusted(self) -> bool:
+        """Whether the secret is known to be the home's own. Release-audit 0.1 kept no fingerprint of it."""
+        return self._fingerprint.exists()
+
+    def trust_secret(self) -> None:
+        """Refuse any other secret from now on."""
+        write_whole(self._fingerprint, _fingerprint_of(self._read_secret()))
+
+    @property
     def initialised(self) -> bool:
         """Whether someone chose this home with `init`, rather than a run making it in passing."""
         return (self.private / "initialised").exists()
@@ -70,6 +88,10 @@ class Home:
         """Where people's frozen partitions for one kind of cloaking are kept."""
         kind = f"{release.partitioning}-{release.cell_m:.12g}-{release.max_location_probability:.12g}"
         return self.private / f"partitions-{kind}.parquet"
+
+    def staging(self, extract: str, folder: str) -> Path:
+        """Where a release is written. It is there for as long as its publication is unfinished."""
+        return self.private / extract / f"staging-{folder}"
 
     def exists(self) -> bool:
         return self._secret.exists()
@@ -90,13 +112,15 @@ class Home:
             self.dagster.mkdir(exist_ok=True)
             with FileLock(self.private / "home.lock"):
                 if self.exists():
+                    self._read_secret()
                     return self
-                if self.ledger.exists():
+                if self.ledger.exists() or self.secret_trusted:
                     raise HomeError(f"{self._secret} is missing, so past releases cannot be recognised. Restore it.")
                 if not self.policy.exists():
                     write_whole(self.policy, policy.encode())
-                write_whole(self._secret, secrets.token_bytes(32))
+                write_whole(self._secret, secrets.token_bytes(_SECRET_BYTES))
                 self._secret.chmod(0o600)
+                self.trust_secret()
         except OSError as error:
             raise HomeError(f"Cannot use {self.root} as a home: {error.strerror}.") from None
         log.warning("Created a new home in %s. It knows of no earlier release.", self.root)
@@ -108,18 +132,43 @@ class Home:
 
     def keyed(self, purpose: str, message: str) -> bytes:
         """A digest that only this home can compute."""
-        return hmac.digest(self._secret.read_bytes(), f"{purpose}\0{message}".encode(), "sha256")
+        return hmac.digest(self._read_secret(), f"{purpose}\0{message}".encode(), "sha256")
+
+    def wrong_secret(self) -> HomeError:
+        return HomeError(
+            f"{self._secret} is not the key that this home was made with, so the people and extracts of past "
+            "releases cannot be recognised. Restore it."
+        )
+
+    def _read_secret(self) -> bytes:
+        secret = self._secret.read_bytes()
+        altered = self.secret_trusted and self._fingerprint.read_bytes() != _fingerprint_of(secret)
+        if altered or len(secret) != _SECRET_BYTES:
+            raise self.wrong_secret()
+        return secret
+
+
+def _fingerprint_of(secret: bytes) -> bytes:
+    return hmac.digest(secret, b"fingerprint\0", "sha256").hex().encode()
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` only once it is whole."""
+    if path.suffix == ".parquet" and path.name not in tables_in(path.parent):
+        write_whole(path.with_name(TABLES), "\n".join([*tables_in(path.parent), path.name]).encode())
     partial = path.with_name(f".{path.name}.partial")
     try:
         yield partial
         partial.replace(path)
+        flush(path.parent)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def tables_in(folder: Path) -> list[str]:
+    """The names of the tables that `replacing` has written in a folder."""
+    return (folder / TABLES).read_text("utf-8").splitlines() if (folder / TABLES).exists() else []
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -129,6 +178,14 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def flush(path: Path) -> None:
-    """Make a file outlast a power cut."""
-    with path.open("ab") as file:
-        os.fsync(file.fileno())
+    """Make a file, or the names in a folder, outlast a power cut."""
+    if os.name == "nt" and path.is_dir():  # Windows cannot open a folder.
+        return
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_WRONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # as some network file systems answer for a folder
+            raise
+    finally:
+        os.close(descriptor)

@@ -9,13 +9,15 @@ from release_audit.home import Home
 _EXIT = {"published": 0, "blocked": display.BLOCKED, "crashed": display.CRASHED}
 
 
-def audit_and_show(home: Home, extract: Path, policy_file: Path | None, as_json: bool = False) -> int:
+def audit_and_show(
+    home: Home, extract: Path, policy_file: Path | None, as_json: bool = False, restore: bool = False
+) -> int:
     """Returns the exit status."""
     earlier = set(home.published.glob("*"))
     with display.progress():
         from release_audit.defs.run import audit_extract
 
-        outcome, verdict, message = audit_extract(home, extract, policy_file)
+        outcome, verdict, message = audit_extract(home, extract, policy_file, restore)
     if message:
         display.complain(message)
     # A passing verdict is not shown for a run that then failed to publish.

@@ -39,6 +39,9 @@ def demo(home: HomeOption = None) -> None:
 @app.command()
 def init(
     preset: Annotated[str, typer.Option(help="The gate to start from: public or contract.")] = "public",
+    trust_secret: Annotated[
+        bool, typer.Option("--trust-secret", help="Confirm that an older home's secret.key is its original.")
+    ] = False,
     home: HomeOption = None,
 ) -> None:
     """Create the home and a commented policy."""
@@ -50,15 +53,27 @@ def init(
             raise HomeError(f"{place.policy} already exists. Edit its [gate], or delete it to start from the preset.")
         display.say(f"Kept the existing {place.policy}.")
     place.initialise(preset)
+    if trust_secret:
+        from release_audit.gate.integrity import check_home
+        from release_audit.gate.ledger import Ledger
+
+        check_home(place, Ledger(place))  # A key that is known to be wrong stays refused.
+        place.trust_secret()
     display.say(f"Policy: {place.policy}\nNext: release-audit run EXTRACT, or release-audit ui to watch {place.inbox}")
 
 
 @app.command()
-def run(extract: Extract, policy: PolicyOption = None, as_json: JsonOption = False, home: HomeOption = None) -> None:
+def run(
+    extract: Extract,
+    policy: PolicyOption = None,
+    as_json: JsonOption = False,
+    restore: Annotated[bool, typer.Option("--restore", help="Write its release again, if that was deleted.")] = False,
+    home: HomeOption = None,
+) -> None:
     """Audit one extract, and publish it if it passes."""
     from release_audit.cli.audit import audit_and_show
 
-    raise typer.Exit(audit_and_show(Home.locate(home), extract, policy, as_json))
+    raise typer.Exit(audit_and_show(Home.locate(home), extract, policy, as_json, restore))
 
 
 @app.command()
@@ -122,8 +137,8 @@ def history(home: HomeOption = None) -> None:
     from release_audit.gate.budget import account
     from release_audit.gate.ledger import Ledger
 
-    ledger = Ledger(Home.locate(home).require())
-    display.show_history(ledger.verdicts(), ledger.releases())
+    ledger = Ledger(place := Home.locate(home).require())
+    display.show_history(place, ledger.verdicts(), ledger.releases())
     if charges := ledger.charges().values():
         display.show_charges(charges)
         display.say(f"Privacy budget: {account(charges).summary} are spent.")
@@ -138,8 +153,11 @@ def purge(home: HomeOption = None) -> None:
     from release_audit.gate.purge import purge
 
     place = Home.locate(home).require()
-    files, size, kept = purge(place, Ledger(place))
+    files, size, kept, linked = purge(place, Ledger(place))
     display.say(f"Deleted {files:,} working files ({size / 1e6:,.1f} MB). Your extracts, in inbox/ too, are untouched.")
     if kept:
         display.say("Later checks need these, which hold people's data under keyed hashes of their ids:")
         display.say("\n".join(f"  {path}" for path in kept))
+    if linked:
+        display.say("These are links, which were not followed. What they lead to may hold people's data:")
+        display.say("\n".join(f"  {path}" for path in linked))

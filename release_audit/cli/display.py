@@ -13,6 +13,7 @@ from rich.text import Text
 if TYPE_CHECKING:
     from release_audit.gate.ledger import Charge, Published
     from release_audit.gate.verdict import Verdict
+    from release_audit.home import Home
 
 CRASHED, UNUSABLE, BLOCKED = 1, 2, 3
 
@@ -110,7 +111,7 @@ def show_verdict(verdict: "Verdict") -> None:
         say(f"Decided by {verdict.deciding_attacker}: {verdict.attackers[verdict.deciding_attacker].against_limit}.")
 
 
-def show_history(verdicts: "list[Verdict]", releases: "Mapping[str, Published]") -> None:
+def show_history(home: "Home", verdicts: "list[Verdict]", releases: "Mapping[str, Published]") -> None:
     if not verdicts:
         say("There are no verdicts yet.")
         return
@@ -121,11 +122,20 @@ def show_history(verdicts: "list[Verdict]", releases: "Mapping[str, Published]")
         table.add_row(
             f"{verdict.decided_at:%Y-%m-%d %H:%M}",
             verdict.extract,
-            Text("published" if published else "passed", "green") if verdict.passed else Text("blocked", "red"),
+            Text(_state(home, verdict) if published else "passed", "green")
+            if verdict.passed
+            else Text("blocked", "red"),
             f"{verdict.candidate['people']:,}",
             f"{name}: {verdict.attackers[name].against_limit}" if name else verdict.reasons[0],
         )
     show_table(table)
+
+
+def _state(home: "Home", verdict: "Verdict") -> str:
+    """Of a release that is on record."""
+    if (home.published / verdict.folder).exists():
+        return "published"
+    return "interrupted" if home.staging(verdict.extract, verdict.folder).exists() else "published, then removed"
 
 
 def show_charges(charges: "Iterable[Charge]") -> None:

@@ -15,6 +15,8 @@ from release_audit.gate.judge import decide, judge, run_attacker
 from release_audit.gate.publish import publish
 from release_audit.report.render import write_report
 
+JOB = "audit_extract"
+
 extracts = dg.DynamicPartitionsDefinition(name="extracts")
 
 Materialized = dg.MaterializeResult[None]
@@ -92,7 +94,7 @@ def risk_below_threshold(context: dg.AssetCheckExecutionContext, audit: AuditRes
 @_asset("gate", "parquet", deps=[risk_verdict, audit_report])
 def published_release(context: dg.AssetExecutionContext, audit: AuditResource) -> Materialized:
     """The release in published/. Written only under a passing verdict on these very bytes, and only once."""
-    folder = audit.perform(context, lambda work: publish(work, audit.ledger()))
+    folder = audit.perform(context, lambda work: publish(work, audit.ledger(), audit.restore))
     tag_outcome(context, Outcome.PUBLISHED)
     return dg.MaterializeResult(metadata={"folder": dg.MetadataValue.path(folder)})
 

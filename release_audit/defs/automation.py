@@ -8,8 +8,8 @@ from contextlib import suppress
 import dagster as dg
 from filelock import FileLock, Timeout
 
-from release_audit.defs.assets import extracts
-from release_audit.defs.resources import OUTCOME_TAG, PARTITION_TAG, Outcome
+from release_audit.defs.assets import ASSETS, JOB, extracts
+from release_audit.defs.resources import OUTCOME_TAG, PARTITION_TAG, Outcome, was_terminated
 from release_audit.errors import PolicyError
 from release_audit.home import Home, write_whole
 from release_audit.ingest.extracts import KEY
@@ -23,6 +23,7 @@ _LOOK_EVERY_SECONDS = 10
 _LAUNCH_SECONDS = 120
 _LONGEST_PAUSE = 30  # between attempts, in multiples of that
 _ENDED = (Outcome.BLOCKED, Outcome.UNUSABLE)
+_OUR_ASSETS = {asset.key for asset in ASSETS}
 
 
 def policy_tags(policy: Policy) -> dict[str, str]:
@@ -77,7 +78,9 @@ def request_runs(
 
 def _request(instance: dg.DagsterInstance, key: str, policy: Policy) -> dg.RunRequest | None:
     tags = policy_tags(policy)
-    earlier = instance.get_run_records(dg.RunsFilter(tags={PARTITION_TAG: key}))
+    earlier = _audits(instance, dg.RunsFilter(tags={PARTITION_TAG: key}))
+    if earlier and _was_stopped(instance, earlier[0].dagster_run):
+        return None  # Under any policy, it waits for a person to start it again.
     if any(record.dagster_run.tags.get(OUTCOME_TAG) == Outcome.PUBLISHED for record in earlier):
         return None  # Its folder has another name, or has been taken away since.
     runs = [record for record in earlier if record.dagster_run.tags.get(POLICY_TAG) == tags[POLICY_TAG]]
@@ -89,6 +92,20 @@ def _request(instance: dg.DagsterInstance, key: str, policy: Policy) -> dg.RunRe
         return None
     # A run key is spent even by a run that crashes, so each attempt has its own.
     return dg.RunRequest(f"{key} {tags[POLICY_TAG]} {len(runs) + 1}", tags=tags, partition_key=key)
+
+
+def _audits(instance: dg.DagsterInstance, which: dg.RunsFilter) -> list[dg.RunRecord]:
+    """Runs of our job or of our assets alone, newest first. Other jobs may share the instance and the partitions."""
+    return [
+        record
+        for record in instance.get_run_records(which)
+        if (run := record.dagster_run).job_name == JOB or (run.asset_selection and run.asset_selection <= _OUR_ASSETS)
+    ]
+
+
+def _was_stopped(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    cancelled = run.status in (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED)
+    return cancelled or run.tags.get(OUTCOME_TAG) == Outcome.STOPPED or was_terminated(instance, run.run_id)
 
 
 def _unclaimed(home: Home, requests: list[dg.RunRequest]) -> list[dg.RunRequest]:
@@ -104,10 +121,13 @@ def _unclaimed(home: Home, requests: list[dg.RunRequest]) -> list[dg.RunRequest]
 def _end_dead_runs(home: Home, instance: dg.DagsterInstance) -> None:
     """A killed run stays "started" for ever, and would hold up the queue. It no longer holds the lock."""
     statuses = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
-    for record in instance.get_run_records(dg.RunsFilter(statuses=statuses)):
+    for record in _audits(instance, dg.RunsFilter(statuses=statuses)):
         run = record.dagster_run
         extract, age = run.tags.get(PARTITION_TAG, ""), time.time() - record.update_timestamp.timestamp()
         if KEY.fullmatch(extract) and (home.private / extract).exists() and age > _LAUNCH_SECONDS:
             with suppress(Timeout), home.run_lock().acquire(timeout=0):
-                instance.report_run_failed(run, "The run's process has gone.")
-                instance.add_run_tags(run.run_id, {OUTCOME_TAG: Outcome.CRASHED.value})
+                stopped = _was_stopped(instance, run)
+                (instance.report_run_canceled if stopped else instance.report_run_failed)(run, "Its process has gone.")
+                instance.add_run_tags(
+                    run.run_id, {OUTCOME_TAG: (Outcome.STOPPED if stopped else Outcome.CRASHED).value}
+                )

@@ -14,7 +14,15 @@ from filelock import Timeout
 from polars.exceptions import PanicException
 from pydantic import Field, PrivateAttr
 
-from release_audit.errors import AuditError, GateError, HomeError, UnfinishedError, describe_crash, machine_fault
+from release_audit.errors import (
+    AuditError,
+    ClusterError,
+    GateError,
+    HomeError,
+    UnfinishedError,
+    describe_crash,
+    machine_fault,
+)
 from release_audit.gate.ledger import SETTINGS, Ledger
 from release_audit.home import Home
 from release_audit.policy import load_policy
@@ -36,8 +44,15 @@ class Outcome(StrEnum):
     PUBLISHED = "published"
     BLOCKED = "blocked"
     UNUSABLE = "unusable"
-    UNAVAILABLE = "unavailable"  # The home, its ledger or its disk; unlike the others, that may pass.
+    UNAVAILABLE = "unavailable"  # The home, its disk or the cluster; unlike the others, that may pass.
     CRASHED = "crashed"
+    STOPPED = "stopped"  # by a person
+
+
+def was_terminated(instance: dg.DagsterInstance, run_id: str) -> bool:
+    """By its events, since a run that is told to stop may still end as a failure, or not end at all."""
+    kinds = {dg.DagsterEventType.RUN_CANCELING, dg.DagsterEventType.RUN_CANCELED}
+    return bool(instance.get_records_for_run(run_id, of_type=kinds, limit=1).records)
 
 
 def tag_outcome(context: Context, outcome: Outcome) -> None:
@@ -49,11 +64,15 @@ class AuditResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     home: str = Field(description="The home folder.")
     policy_file: str | None = Field(default=None, description="A policy to use in place of the home's policy.toml.")
+    restore: bool = Field(default=False, description="Write a release again that has been moved or deleted.")
     _memory: dict[str, Any] = PrivateAttr(default_factory=dict)
+    _begun: bool = PrivateAttr(default=False)
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["AuditResource"]:
-        lock = Home(Path(self.home)).create().run_lock()
+        home = Home(Path(self.home))
+        # A step reports a fault of the home, with an outcome; here it would be taken for a crash.
+        lock = (home if home.private.exists() else home.create()).run_lock()
         try:
             lock.acquire(timeout=0)
         except Timeout:
@@ -73,13 +92,22 @@ class AuditResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         """Do one step under the policy as it is now, and let no error carry a person's data into a log."""
         _steps.info("%s", _step_name(context), extra={"share": 0.0})
         home = Home(Path(self.home))
+        if OUTCOME_TAG in context.run.tags and not self._begun:  # A re-execution inherits its parent's.
+            context.instance.add_run_tags(context.run.run_id, {OUTCOME_TAG: ""})
+        self._begun = True
+        if was_terminated(context.instance, context.run.run_id):
+            tag_outcome(context, Outcome.STOPPED)
+            raise dg.Failure("The run was terminated.", allow_retries=False)
         try:
+            home.create()
             policy = load_policy(Path(self.policy_file or home.policy))
             return action(Workspace(home, context.run.tags.get(PARTITION_TAG, ""), policy, self._memory))
+        except (HomeError, ClusterError) as error:
+            outcome, message = Outcome.UNAVAILABLE, str(error)
         except (GateError, UnfinishedError) as error:
             outcome, message = Outcome.BLOCKED, f"Blocked: {error}"
         except AuditError as error:
-            outcome, message = Outcome.UNAVAILABLE if isinstance(error, HomeError) else Outcome.UNUSABLE, str(error)
+            outcome, message = Outcome.UNUSABLE, str(error)
         except (Exception, PanicException) as error:
             fault = machine_fault(error)
             outcome, message = (Outcome.UNAVAILABLE, fault) if fault else (Outcome.CRASHED, describe_crash(error))

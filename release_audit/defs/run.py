@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
+from uuid import uuid4
 
 import dagster as dg
+from dagster._core.errors import DagsterExecutionInterruptedError
 
-from release_audit.defs.assets import extracts
+from release_audit.defs.assets import JOB, extracts
 from release_audit.defs.automation import policy_tags
-from release_audit.defs.build import JOB, build_pipeline
+from release_audit.defs.build import build_pipeline
 from release_audit.defs.instance import open_instance
 from release_audit.defs.resources import OUTCOME_TAG, Outcome
 from release_audit.gate.verdict import Verdict
@@ -22,33 +24,45 @@ class Ending(NamedTuple):
     message: str  # what stopped the run, unless that was the verdict
 
 
-def audit_extract(home: Home, extract: Path, policy_file: Path | None = None) -> Ending:
+def audit_extract(home: Home, extract: Path, policy_file: Path | None = None, restore: bool = False) -> Ending:
     key, policy = admit(home, extract, policy_file)
     with open_instance(home) as instance:
         instance.add_dynamic_partitions(extracts.name or "", [key])
-        audit = {"home": str(home.root), "policy_file": policy_file and str(policy_file.absolute())}
-        result = (
-            build_pipeline(home)
-            .resolve_job_def(JOB)
-            .execute_in_process(
-                run_config={
-                    "resources": {"audit": {"config": audit}},
-                    "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
-                },
-                instance=instance,
-                partition_key=key,
-                tags=policy_tags(policy),
-                raise_on_error=False,
+        audit = {"home": str(home.root), "policy_file": policy_file and str(policy_file.absolute()), "restore": restore}
+        run_id = str(uuid4())
+        try:
+            result = (
+                build_pipeline(home)
+                .resolve_job_def(JOB)
+                .execute_in_process(
+                    run_config={
+                        "resources": {"audit": {"config": audit}},
+                        "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+                    },
+                    instance=instance,
+                    run_id=run_id,
+                    partition_key=key,
+                    tags=policy_tags(policy),
+                    raise_on_error=False,
+                )
             )
-        )
-        run = instance.get_run_by_id(result.run_id)
+            if any(_is_interruption(event) for event in result.all_events):
+                raise KeyboardInterrupt
+        except (KeyboardInterrupt, DagsterExecutionInterruptedError):
+            if instance.has_run(run_id):  # Otherwise the sensor would take up what a person stopped.
+                instance.add_run_tags(run_id, {OUTCOME_TAG: Outcome.STOPPED.value})
+            raise KeyboardInterrupt from None
+        run = instance.get_run_by_id(run_id)
     return _ending(result, run.tags if run else {}, home.private / key)
+
+
+def _is_interruption(event: dg.DagsterEvent) -> bool:
+    error = getattr(event.event_specific_data, "error", None)
+    return error is not None and "Interrupt" in (error.cls_name or "")
 
 
 def _ending(result: dg.ExecuteInProcessResult, tags: Mapping[str, str], folder: Path) -> Ending:
     failures = [event.step_failure_data for event in result.get_step_failure_events()]
-    if any(failure.error and "Interrupted" in (failure.error.cls_name or "") for failure in failures):
-        raise KeyboardInterrupt
     messages = [failure.user_failure_data.description or "" for failure in failures if failure.user_failure_data]
     verdict = None
     if result.asset_materializations_for_node("risk_verdict"):

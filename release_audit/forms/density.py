@@ -49,9 +49,11 @@ class Density(Form):
         true, counts = domain.table(domain.exact(visits)), {"rows": 0, "people": len(visits.places)}
         with ledger.lock:
             # Nothing is spent on a release that is sure to be blocked.
+            releases = ledger.releases()
+            overlaps = overlapping(work, releases, "uncharged", period)
             if key not in ledger.charges() and (
                 refusal := overspending(ledger, policy.budget, *cost(policy.release))
-                or " ".join(overlap_objections(work, overlapping(work, ledger.releases(), "uncharged", period)))
+                or " ".join(overlap_objections(work, releases, "uncharged", overlaps))
             ):
                 return Built(true.clear(), counts, refusal=refusal, folder="uncharged", period_utc=period)
             folder, noisy = measure_once(ledger, key, _name(policy), policy.budget, *cost(policy.release), draw)

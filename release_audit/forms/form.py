@@ -47,7 +47,7 @@ class Built(NamedTuple):
     refusal: str | None = None  # why it cannot be published, whatever the attackers find
     too_little: bool = False  # whether that is because it keeps too little, which another form may not
     folder: str | None = None  # under published/; by default the extract's key
-    period_utc: tuple[datetime, datetime] | None = None  # by default the hours that the visits span
+    period_utc: tuple[datetime, datetime] | None = None  # by default its buckets, as far as there are visits
 
 
 class Form(ABC):

@@ -7,11 +7,13 @@ from importlib.metadata import version
 
 from release_audit.attacks.engine.cluster import cluster_pool
 from release_audit.attacks.engine.shards import Runner, threads
-from release_audit.errors import UnfinishedError
+from release_audit.errors import ClusterError, UnfinishedError
 from release_audit.gate.attackers import ATTACKERS
 from release_audit.gate.attackers.trial import Attacker, Trial
-from release_audit.gate.history import before, overlap_objections, overlapping, republishing
+from release_audit.gate.history import before, covered, overlap_objections, overlapping, republishing
+from release_audit.gate.integrity import check_home
 from release_audit.gate.ledger import Ledger, Published
+from release_audit.gate.periods import common
 from release_audit.gate.results import Result
 from release_audit.gate.verdict import Verdict
 from release_audit.home import write_whole
@@ -38,6 +40,8 @@ def run_attacker(
             if result is None:
                 runner = Runner(stack.enter_context(cluster_pool(address)) if address else threads, progress)
                 result = attacker.attack(Trial(work, runner, history))
+    except ClusterError:
+        raise
     except UnfinishedError as error:
         result = Result(passed=False, finding=f"{attacker.name} did not finish. {error}")
     found = result if isinstance(result, str) else result.model_dump()
@@ -61,8 +65,9 @@ def _evidence(work: Workspace, name: str, about: dict[str, str], earlier: list[s
 
 def judge(work: Workspace, ledger: Ledger) -> Verdict:
     """The verdict that the evidence supports now. Anything missing, stale or altered blocks."""
+    releases = check_home(work.home, ledger)
     work.content(CANDIDATE, "candidate")
-    facts, about, releases = work.facts(CANDIDATE), _about(work), ledger.releases()
+    facts, about = work.facts(CANDIDATE), _about(work)
     earlier = [release.folder for release in before(releases, facts["folder"])]
     found = {each.name: each.excuse(work.form) or _evidence(work, each.name, about, earlier) for each in ATTACKERS}
     results = {name: result for name, result in found.items() if isinstance(result, Result)}
@@ -70,8 +75,10 @@ def judge(work: Workspace, ledger: Ledger) -> Verdict:
     failed = [results[name].finding for name in worst_first if not results[name].passed]
 
     # No other form would get past these, so they come first.
-    overlaps = overlapping(work, releases, facts["folder"], work.period())
-    obstacles = republishing(releases, facts["folder"], about["candidate_sha256"]) + overlap_objections(work, overlaps)
+    overlaps = overlapping(work, releases, facts["folder"], *covered(work))
+    unexcused = overlap_objections(work, releases, facts["folder"], overlaps)
+    on_record = releases[facts["folder"]].overlap_reason if facts["folder"] in releases else None
+    obstacles = republishing(releases, facts["folder"], about["candidate_sha256"]) + unexcused
     if all(result.limit is None and result.passed for result in results.values()):
         obstacles.append("No attacker applies to this form, so its risk is unmeasured.")
     refusals = [facts["refusal"]] if facts["refusal"] else work.form.objections(work, ledger)
@@ -92,6 +99,7 @@ def judge(work: Workspace, ledger: Ledger) -> Verdict:
         attackers=results,
         not_applicable={name: reason for name, reason in found.items() if isinstance(reason, str)},
         overlaps=overlaps,
+        overlap_reason=(on_record or work.policy.gate.allow_overlap) if overlaps and not unexcused else None,
         release=work.policy.release.model_dump(mode="json", include=work.form.all_keys, exclude_none=True),
         gate=work.policy.gate.model_dump(mode="json", exclude_none=True),
         unused=work.unused_keys,
@@ -102,6 +110,10 @@ def decide(work: Workspace, ledger: Ledger) -> Verdict:
     """Judge, and put the verdict on record."""
     verdict = judge(work, ledger)
     ledger.record_verdict(verdict)
+    # A version 1 ledger may hold too wide a period, and within a long bucket only the extract shows the true one.
+    release = ledger.releases().get(verdict.folder)
+    if release and release.candidate_sha256 == verdict.candidate_sha256:
+        ledger.amend_release(release._replace(spans=common(release.covered, covered(work))))
     write_whole(work.folder / "verdict.json", verdict.model_dump_json(indent=2).encode())
     work.write_record("risk_verdict", verdict.model_dump(mode="json"))
     return verdict

@@ -1,6 +1,6 @@
 """The ledger: every verdict, release and charge to the privacy budget of a home, in DuckDB."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from time import monotonic, sleep
@@ -10,11 +10,11 @@ import duckdb
 from filelock import FileLock
 
 from release_audit.errors import HomeError
+from release_audit.gate.periods import Span
 from release_audit.gate.verdict import Verdict
-from release_audit.home import Home
+from release_audit.home import Home, write_whole
 from release_audit.policy import Release
 
-FORMAT_VERSION = 1
 PATIENCE_SECONDS = 10
 
 # DuckDB would otherwise fetch extensions from the network on demand.
@@ -24,8 +24,8 @@ SETTINGS: dict[str, Any] = {
     "custom_user_agent": "release-audit",
 }
 
-_SCHEMA = f"""
-CREATE TABLE format AS SELECT {FORMAT_VERSION} AS version;
+_VERSION_1 = """
+CREATE TABLE format AS SELECT 1 AS version;
 CREATE TABLE verdicts (
     id INTEGER PRIMARY KEY, extract TEXT NOT NULL, decided_at_utc TIMESTAMP NOT NULL, passed BOOLEAN NOT NULL,
     candidate_sha256 TEXT NOT NULL, policy_sha256 TEXT NOT NULL, verdict TEXT NOT NULL
@@ -48,6 +48,16 @@ CREATE TABLE charges (
 CREATE TABLE measurements (key TEXT PRIMARY KEY, noisy BLOB NOT NULL);
 """
 
+# The spans and memories of earlier releases are not in the ledger; `integrity` adds them from the home's files.
+_VERSION_2 = """
+CREATE TABLE spans (folder TEXT NOT NULL, start_utc TIMESTAMP NOT NULL, end_utc TIMESTAMP NOT NULL);
+CREATE TABLE memories (folder TEXT PRIMARY KEY, sha256 TEXT NOT NULL);
+CREATE TABLE manifests AS SELECT folder, manifest_sha256 AS sha256 FROM releases;
+"""
+
+# Step n takes a ledger from version n to the next. A new ledger takes them all, so never edit one: add another.
+MIGRATIONS = (_VERSION_1, _VERSION_2)
+
 Connection = duckdb.DuckDBPyConnection
 
 
@@ -61,10 +71,19 @@ class Published(NamedTuple):
     start_utc: datetime
     end_utc: datetime
     overlap_reason: str | None
+    spans: Sequence[Span] = ()  # what it covers between that start and end, if that is known
+    memory_sha256: str | None = None  # of what the home keeps of it
+
+    @property
+    def covered(self) -> Sequence[Span]:
+        return self.spans or [(self.start_utc, self.end_utc)]
 
     @property
     def release(self) -> Release:
         return Release.model_validate_json(self.settings)
+
+
+_RELEASE_COLUMNS = Published._fields[:9]
 
 
 class Charge(NamedTuple):
@@ -80,7 +99,7 @@ class Charge(NamedTuple):
 class Ledger:
     def __init__(self, home: Home, connect: Callable[[], AbstractContextManager[Connection]] | None = None) -> None:
         self._path = home.ledger
-        self._begun = home.private / "ledger.begun"
+        self._begun = home.private / "ledger.begun"  # holds the most releases and charges that it has had
         self._connect = connect or self._open
         self.lock = FileLock(home.private / "ledger.lock")  # re-entrant; hold it across a check and its write
 
@@ -123,18 +142,40 @@ class Ledger:
         return [Verdict.read(verdict) for (verdict,) in rows]
 
     def record_release(self, release: Published) -> None:
-        """Add a release. One that is on record keeps its place in the order."""
-        again = ", ".join(
-            f"{name} = excluded.{name}" for name in ("policy_sha256", "manifest_sha256", "overlap_reason")
-        )
-        self._append("releases", release, f"ON CONFLICT (folder) DO UPDATE SET {again}")
+        """Add a release. One that is on record stays as it is, but for gaining a manifest."""
+        with self._transaction() as db:
+            db.execute("INSERT INTO manifests VALUES (?, ?)", (release.folder, release.manifest_sha256))
+            if not db.execute("SELECT 1 FROM releases WHERE folder = ?", (release.folder,)).fetchall():
+                _append(db, "releases", release[: len(_RELEASE_COLUMNS)])
+                _amend(db, release)
+
+    def amend_release(self, release: Published) -> None:
+        """Record what has been learnt of a release since: its spans, and the digest of its memory."""
+        with self._transaction() as db:
+            _amend(db, release)
 
     def releases(self) -> dict[str, Published]:
         """All releases by folder, oldest first."""
-        return {row[0]: Published(*row) for row in self._rows("releases", Published._fields)}
+        columns = (
+            *_RELEASE_COLUMNS,
+            "ARRAY(SELECT (s.start_utc, s.end_utc) FROM spans s WHERE s.folder = releases.folder ORDER BY s.start_utc)",
+            "(SELECT sha256 FROM memories m WHERE m.folder = releases.folder)",
+        )
+        return {row[0]: Published(*row) for row in self._rows("releases", columns)}
+
+    def manifests(self, folder: str) -> set[str]:
+        """The digests of every manifest that a release has gone out with."""
+        with self._transaction() as db:
+            return {row[0] for row in db.execute("SELECT sha256 FROM manifests WHERE folder = ?", (folder,)).fetchall()}
+
+    def has_lost_entries(self) -> bool:
+        """Whether it once had more releases and charges, as when an old copy has been put in its place."""
+        with self._transaction() as db:
+            return _entries(db) < self._most_entries()
 
     def record_charge(self, charge: Charge) -> None:
-        self._append("charges", charge)
+        with self._transaction() as db:
+            _append(db, "charges", charge)
 
     def charges(self) -> dict[str, Charge]:
         """All charges to the privacy budget by key, oldest first."""
@@ -149,11 +190,8 @@ class Ledger:
             rows = db.execute("SELECT noisy FROM measurements WHERE key = ?", (key,)).fetchall()
         return rows[0][0] if rows else None
 
-    def _append(self, table: str, row: tuple[Any, ...], on_conflict: str = "") -> None:
-        """Order is by `position`, since a clock can be set back."""
-        values = f"make_timestamp(epoch_us(now())){', ?' * len(row)}, (SELECT count(*) FROM {table})"
-        with self._transaction() as db:
-            db.execute(f"INSERT INTO {table} VALUES ({values}) {on_conflict}", row)
+    def _most_entries(self) -> int:
+        return int(self._begun.read_bytes() or 0) if self._begun.exists() else -1
 
     def _rows(self, table: str, columns: tuple[str, ...]) -> list[tuple[Any, ...]]:
         with self._transaction() as db:
@@ -164,18 +202,24 @@ class Ledger:
         # Opening the file first claims it, or fails soon with a clear message; Dagster's resource
         # alone would retry for two minutes. Connections of one process share the open file.
         with self.lock, self._open(), self._connect() as db:
-            db.begin()
-            if not db.execute("SELECT 1 FROM information_schema.tables WHERE table_name = 'format'").fetchall():
-                db.execute(_SCHEMA)
-            ((version,),) = db.execute("SELECT version FROM format").fetchall()
             try:
-                if version > FORMAT_VERSION:
-                    raise HomeError(f"{self._path} is a version {version} ledger. Upgrade release-audit to read it.")
+                db.begin()
+                self._migrate(db)
                 yield db
                 db.commit()
-                self._begun.touch()
+                if (entries := _entries(db)) > self._most_entries():
+                    write_whole(self._begun, str(entries).encode())
             finally:
                 db.close()
+
+    def _migrate(self, db: Connection) -> None:
+        begun = db.execute("SELECT 1 FROM information_schema.tables WHERE table_name = 'format'").fetchall()
+        version = db.execute("SELECT version FROM format").fetchall()[0][0] if begun else 0
+        if version > len(MIGRATIONS):
+            raise HomeError(f"{self._path} is a version {version} ledger. Upgrade release-audit to read it.")
+        for step in MIGRATIONS[version:]:
+            db.execute(step)
+            db.execute("UPDATE format SET version = ?", (version := version + 1,))
 
     def _open(self) -> Connection:
         if self._begun.exists() and not self._path.exists():
@@ -186,7 +230,7 @@ class Ledger:
         while True:
             try:
                 return duckdb.connect(self._path, config=SETTINGS)
-            except duckdb.IOException as error:
+            except duckdb.Error as error:
                 if "lock" not in str(error).lower().replace("block", ""):
                     raise HomeError(f"The ledger {self._path} cannot be opened: {error}") from None
                 if monotonic() > deadline:
@@ -194,3 +238,24 @@ class Ledger:
                         f"Another program holds the ledger {self._path} open. Close it, then retry."
                     ) from None
                 sleep(0.2)
+
+
+def _append(db: Connection, table: str, row: tuple[Any, ...]) -> None:
+    """Order is by `position`, since a clock can be set back."""
+    values = f"make_timestamp(epoch_us(now())){', ?' * len(row)}, (SELECT count(*) FROM {table})"
+    db.execute(f"INSERT INTO {table} VALUES ({values})", row)
+
+
+def _amend(db: Connection, release: Published) -> None:
+    if release.spans:
+        starts, ends = map(list, zip(*release.spans, strict=True))
+        db.execute("DELETE FROM spans WHERE folder = ?", (release.folder,))
+        db.execute("INSERT INTO spans SELECT ?, unnest(?), unnest(?)", (release.folder, starts, ends))
+        edges = starts[0], ends[-1], release.folder
+        db.execute("UPDATE releases SET start_utc = ?, end_utc = ? WHERE folder = ?", edges)
+    if release.memory_sha256:
+        db.execute("INSERT OR IGNORE INTO memories VALUES (?, ?)", (release.folder, release.memory_sha256))
+
+
+def _entries(db: Connection) -> int:
+    return int(db.execute("SELECT (SELECT count(*) FROM releases) + (SELECT count(*) FROM charges)").fetchall()[0][0])

@@ -1,13 +1,14 @@
 """What a published folder says about itself: a Frictionless data package and a methods note.
 
-Both come from the policy and the published files alone, so they reveal nothing more.
+Both come from the policy and the published files alone, so they reveal nothing more. The policy's digest stays in
+the ledger: it covers private files, and would confirm a guess of one.
 """
 
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from release_audit.forms.form import Form
+from release_audit.forms.form import Form, Shows
 from release_audit.gate.verdict import Verdict
 from release_audit.places import EDGES
 from release_audit.policy import FILE_KEYS, Policy
@@ -22,6 +23,15 @@ _MEDIA = {
     ".csv": "text/csv",
     ".geojson": "application/geo+json",
     ".md": "text/markdown",
+}
+
+# The limits under [gate] that a table is held to, by what it shows. The manifest claims no other.
+_LIMITS = {
+    Shows.TRACES: (
+        *("max_risk", "max_mean_risk", "knowledge_length", "tolerance"),
+        *("min_kept_share", "max_linkage_rate", "max_relinking_rate"),
+    ),
+    Shows.COUNTS: ("min_kept_share", "max_membership_auc", "max_person_auc"),
 }
 
 
@@ -65,7 +75,8 @@ def build_manifest(folder: Path, form: Form, policy: Policy, verdict: Verdict) -
                 "mediatype": _MEDIA[path.suffix],
                 "bytes": path.stat().st_size,
                 "hash": f"sha256:{sha256_of(path)}",
-                **({"schema": {"fields": fields}} if path.suffix in (".csv", ".parquet") else {}),
+                # Frictionless checks a Parquet file's size and hash only if it does not take it for a table.
+                **({"encoding": "utf-8", "schema": {"fields": fields}} if path.suffix == ".csv" else {"type": "file"}),
             }
             for path in sorted(folder.iterdir())
         ],
@@ -73,10 +84,31 @@ def build_manifest(folder: Path, form: Form, policy: Policy, verdict: Verdict) -
             "version": FORMAT_VERSION,
             "program": version("release-audit"),
             "candidate_sha256": verdict.candidate_sha256,
-            "policy_sha256": verdict.policy_sha256,
             "timezone": policy.input.timezone,
-            "release": {key: value for key, value in verdict.release.items() if key not in FILE_KEYS},
-            "gate": {key: value for key, value in verdict.gate.items() if key != "allow_overlap"},
+            "release": _settings(form, policy, verdict),
+            "gate": _limits(form, verdict),
             "attackers": list(verdict.attackers),
         },
     }
+
+
+def _settings(form: Form, policy: Policy, verdict: Verdict) -> dict[str, Any]:
+    """The keys of [release] that shaped the table. A file's name and content are private."""
+    release, idle = policy.release, set(FILE_KEYS)
+    if policy.own_places or release.zones:
+        idle.add("h3_resolution")
+    if not release.zones:
+        idle.add("zone_id")
+    if release.mechanism == "laplace":
+        idle.add("delta")
+    settings = verdict.release | ({"min_count": policy.min_count} if "min_count" in form.keys else {})
+    return {key: value for key, value in settings.items() if key not in idle}
+
+
+def _limits(form: Form, verdict: Verdict) -> dict[str, Any]:
+    applied = {key for shown in form.shows for key in _LIMITS.get(shown, ())}
+    if "difference_risk" in verdict.attackers:
+        applied |= {"max_risk", "max_person_auc"}
+    if "relinking_risk" not in verdict.attackers:
+        applied.discard("max_relinking_rate")
+    return {key: value for key, value in verdict.gate.items() if key in applied}

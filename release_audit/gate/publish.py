@@ -1,5 +1,6 @@
 """The publisher. It trusts no earlier step: Dagster lets anyone run it alone, or skip the check."""
 
+import errno
 import json
 import os
 import shutil
@@ -8,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from release_audit.errors import GateError, HomeError
-from release_audit.gate.history import keep_release
+from release_audit.gate.history import covered, keep_release
 from release_audit.gate.judge import judge
 from release_audit.gate.ledger import Ledger, Published
 from release_audit.gate.manifest import MANIFEST, build_manifest, methods_note
@@ -18,33 +19,62 @@ from release_audit.precision import TIME_FORMAT
 from release_audit.workspace import CANDIDATE, Workspace, sha256_of
 
 
-def publish(work: Workspace, ledger: Ledger) -> Path:
-    """Publish the candidate, whole or not at all. If it is already published, change nothing."""
+def publish(work: Workspace, ledger: Ledger, restore: bool = False) -> Path:
+    """Publish the candidate, whole or not at all. A release that has been taken away comes back only to `restore`."""
     verdict = _passing_verdict(work, ledger)
-    target, staging = work.home.published / verdict.folder, work.folder / "staging"
+    target, staging = work.home.published / verdict.folder, work.home.staging(work.extract, verdict.folder)
+    recorded = verdict.folder in ledger.releases()
     if target.exists():
-        if verdict.folder not in ledger.releases():
+        if not recorded:
             raise GateError(f"{target} exists, but the ledger has no such release. Move that folder away.")
+        shutil.rmtree(staging, ignore_errors=True)
         return target
+    if recorded and not staging.exists() and not restore:
+        raise GateError(
+            f"{target} was published, and has since been moved or deleted. To write it again, use "
+            "`release-audit run --restore`."
+        )
     if not os.access(work.home.published, os.W_OK):
         raise HomeError(f"{work.home.published} is read-only, so nothing can be published.")
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir()
-    try:
-        _write_release(staging, work, verdict)
-        keep_release(work, verdict.folder)
-        with ledger.lock:
-            if sha256_of(staging / "data.parquet") != _passing_verdict(work, ledger).candidate_sha256:
-                raise GateError("The candidate changed while it was being published.")
-            # The record comes first: after a crash in between, a rerun can publish these same bytes and no others.
-            digests = verdict.candidate_sha256, verdict.policy_sha256, sha256_of(staging / MANIFEST)
-            names = verdict.folder, work.extract, json.dumps(verdict.release)
-            reason = work.policy.gate.allow_overlap if verdict.overlaps else None
-            ledger.record_release(Published(*names, *digests, *work.period(), reason))
-            staging.rename(target)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+    staging.mkdir(exist_ok=True)
+    for leftover in staging.iterdir():
+        leftover.unlink()
+    _write_release(staging, work, verdict)
+    memory_sha256 = None if recorded else keep_release(work, verdict.folder)
+    flush(work.folder)
+    with ledger.lock:
+        verdict = _passing_verdict(work, ledger)
+        if sha256_of(staging / "data.parquet") != verdict.candidate_sha256:
+            raise GateError("The candidate changed while it was being published.")
+        # The record comes first: after a crash in between, a rerun can publish this same table and no other.
+        digests = verdict.candidate_sha256, verdict.policy_sha256, sha256_of(staging / MANIFEST)
+        names = verdict.folder, work.extract, json.dumps(verdict.release)
+        ledger.record_release(
+            Published(*names, *digests, *work.period(), verdict.overlap_reason, covered(work), memory_sha256)
+        )
+        _move(staging, target)
     return target
+
+
+def _move(staging: Path, target: Path) -> None:
+    """In one step, also to another file system, where the folder is first copied under a hidden name."""
+    try:
+        staging.rename(target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        partial = target.with_name(f".{target.name}.partial")
+        try:
+            partial.mkdir(exist_ok=True)
+            for path in staging.iterdir():
+                flush(Path(shutil.copyfile(path, partial / path.name)))
+            flush(partial)
+            partial.rename(target)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+    flush(target.parent)
+    shutil.rmtree(staging, ignore_errors=True)
+    flush(staging.parent)
 
 
 def _passing_verdict(work: Workspace, ledger: Ledger) -> Verdict:
@@ -67,5 +97,5 @@ def _write_release(folder: Path, work: Workspace, verdict: Verdict) -> None:
     (folder / MANIFEST).write_text(
         json.dumps(build_manifest(folder, work.form, work.policy, verdict), indent=2), "utf-8"
     )
-    for path in folder.iterdir():
+    for path in (*folder.iterdir(), folder):
         flush(path)

@@ -1,5 +1,7 @@
 """Deletes a home's person-level data, but for what the audits of later releases need."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,27 +9,62 @@ from release_audit.forms.form import Shows
 from release_audit.gate.attackers import ATTACKERS
 from release_audit.gate.attackers.trial import showing
 from release_audit.gate.history import RELEASED
+from release_audit.gate.integrity import check_home
 from release_audit.gate.ledger import Ledger, Published
-from release_audit.home import Home
+from release_audit.home import TABLES, Home, tables_in, write_whole
+from release_audit.ingest.extracts import KEY
+
+# Release-audit 0.1 kept no list of the tables that it wrote.
+_UNLISTED = re.compile(r"(validated|ids|placed|places|promises|candidate|behind|compared|released)\.parquet")
+_PARTITIONS = re.compile(r"partitions-(irp|iip)-[\d.]+-[\d.e-]+\.parquet")
+_STAGED = ("data.parquet", "data.csv", "data.geojson", "METHODS.md", "datapackage.json")
 
 
 class Purged(NamedTuple):
     files: int
     bytes: int
     kept: list[Path]  # that still hold visits or private places, under keyed hashes of the ids
+    linked: list[Path]  # links in the place of our files or folders, which are not followed
 
 
 def purge(home: Home, ledger: Ledger) -> Purged:
     with home.run_lock():
-        releases = list(ledger.releases().values())
+        releases = list(check_home(home, ledger).values())
         kept = {home.private / release.extract / RELEASED for release in _still_needed(home, releases)}
         kept |= {home.partitions(each.release) for each in showing(Shows.RECTANGLES, releases)}
-        # Without their tables, the records of steps and attackers could only mislead.
-        patterns = ("*.parquet", ".*.partial", "*/*.parquet", "*/.*.partial", "*/staging/*", "*/*.record.json")
-        sizes = {path: path.stat().st_size for like in patterns for path in home.private.glob(like) if path not in kept}
+        ours = [path for path in _written(home) if path not in kept]
+        sizes = {path: path.stat().st_size for path in ours if path.is_file() and not path.is_symlink()}
         for path in sizes:
             path.unlink()
-    return Purged(len(sizes), sum(sizes.values()), sorted(filter(Path.exists, kept)))
+        for folder in {path.parent for path in sizes if tables_in(path.parent)}:
+            left = [name for name in tables_in(folder) if (folder / name).exists()]
+            write_whole(folder / TABLES, "\n".join(left).encode())
+    linked = sorted(filter(Path.is_symlink, ours))
+    return Purged(len(sizes), sum(sizes.values()), sorted(filter(Path.exists, kept)), linked)
+
+
+def _written(home: Home) -> Iterator[Path]:
+    """The working files that we wrote, and the links that stand where a folder of ours would."""
+    yield from _tables(home.private, _PARTITIONS)
+    for folder in home.private.iterdir():
+        if not KEY.fullmatch(folder.name) or not (folder / "source").exists():
+            continue
+        if folder.is_symlink():
+            yield folder
+            continue
+        yield from _tables(folder, _UNLISTED)
+        # Without their tables, the records of steps and attackers could only mislead.
+        yield from folder.glob("*.record.json")
+        for staging in (folder / "staging", *folder.glob("staging-*")):  # The folder stays, as a sign to finish.
+            yield from [staging] if staging.is_symlink() else (staging / name for name in _STAGED)
+
+
+def _tables(folder: Path, unlisted: re.Pattern[str]) -> Iterator[Path]:
+    listed = tables_in(folder)
+    for path in folder.iterdir():
+        name = path.name[1:].removesuffix(".partial") if path.match(".*.partial") else path.name
+        if name in listed or unlisted.fullmatch(name):
+            yield path
 
 
 def _still_needed(home: Home, releases: list[Published]) -> list[Published]:

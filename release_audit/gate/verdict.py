@@ -30,6 +30,7 @@ class Verdict(BaseModel):
     attackers: dict[str, Result]
     not_applicable: dict[str, str] = {}
     overlaps: list[str] = []  # earlier releases of the same period
+    overlap_reason: str | None = None  # the written reason that allows that
     release: dict[str, Any]
     gate: dict[str, Any]
     unused: list[str]  # what the policy sets that this form does not use

@@ -29,9 +29,8 @@ def verify_release(folder: Path, ledger: Ledger) -> list[str]:
             problems.append(f"{file} is not part of the release.")
         elif not path.is_file() or listed[file] != f"sha256:{sha256_of(path)}":
             problems.append(f"{file} has changed since it was published.")
-    recorded = ledger.releases().get(name)
-    if recorded is None:
+    if not (recorded := ledger.manifests(name)):
         problems.append("The ledger of this home has no such release.")
-    elif recorded.manifest_sha256 != sha256_of(folder / MANIFEST):
+    elif sha256_of(folder / MANIFEST) not in recorded:
         problems.append(f"{MANIFEST} is not the one that the ledger recorded.")
     return problems

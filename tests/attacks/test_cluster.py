@@ -40,12 +40,33 @@ def test_results_are_identical_though_a_worker_is_killed(local, monkeypatch):
     assert not doomed
 
 
-def test_the_policy_names_the_cluster_and_one_without_workers_blocks(local, scene, monkeypatch):
+def test_a_search_whose_only_copy_is_lost_is_sent_again(local, monkeypatch):
+    monkeypatch.setattr(shards, "_SMALLEST_SHARD", 1_000)
+    visits, model, killed = indexed(town(4, 1_500, [1, 2], places=20, longest=15)), MODELS[0], []
+    scatter = Client.scatter
+
+    def scatter_one_copy(client, data, **_options):
+        """As it stands once Dask has dropped the spare copies."""
+        (future,) = scatter(client, data, hash=False)
+        if not killed:
+            (holder,) = client.who_has([future])[future.key]
+            killed.append(client.run(os.getpid)[holder])
+            os.kill(killed[0], signal.SIGKILL)
+        return [future]
+
+    monkeypatch.setattr(Client, "scatter", scatter_one_copy)
+    with cluster_pool(local.scheduler_address) as pool:
+        remote = model.person_crowds(visits, Gate(), Runner(pool))
+    assert killed and np.array_equal(remote, model.person_crowds(visits, Gate(), Runner()))
+
+
+def test_the_policy_names_the_cluster_and_one_without_workers_is_unavailable(local, scene, monkeypatch):
     scene.policy(f"[compute]\ndask_scheduler = '{local.scheduler_address}'").extract(CROWDED)
     assert scene.run() == "published"
     assert any(prefix.startswith("run_shard") for prefix in local.scheduler.task_prefixes)
     local.scale(0)
     local.sync(local._correct_state)
     monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 1)
-    assert scene.run("home_work_risk", "risk_verdict") == "blocked"
-    assert "no workers left" in scene.verdict["reasons"][0]
+    assert scene.run("home_work_risk") == "unavailable"
+    assert "no workers left" in scene.log
+    assert scene.run("risk_verdict") == "blocked"

@@ -1,4 +1,5 @@
 import shutil
+import signal
 import time
 from datetime import timedelta
 
@@ -6,10 +7,12 @@ import dagster as dg
 import polars as pl
 import pytest
 
+from release_audit import preparation
 from release_audit.defs import automation
 from release_audit.defs.automation import request_runs
 from release_audit.defs.build import JOB, build_definitions
 from release_audit.defs.instance import open_instance
+from release_audit.defs.run import audit_extract
 from release_audit.errors import PolicyError
 from release_audit.gate.ledger import Ledger
 from tests.scenes import CROWDED, MONDAY, RISKY, visits
@@ -66,6 +69,48 @@ def test_a_killed_run_is_ended_and_tried_again_a_few_times(scene, monkeypatch):
         scene.instance.add_run(dg.DagsterRun(JOB, tags=tags, status=dg.DagsterRunStatus.STARTED))
         time.sleep(0.01)
     assert len(run_keys) == automation.ATTEMPTS
+
+
+@pytest.mark.parametrize("way", ["report_run_canceling", "report_run_canceled"])
+def test_a_terminated_run_stops_and_waits_for_a_person_under_any_policy(scene, monkeypatch, way):
+    monkeypatch.setattr(automation, "_LAUNCH_SECONDS", 0)
+    CROWDED.write_csv(scene.policy(AT_ONCE).home.inbox / "week.csv")
+    (request,), ingest = requested(scene), preparation.ingest
+
+    def terminate(work):
+        getattr(scene.instance, way)(scene.instance.get_runs()[0])
+        return ingest(work)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(preparation, "ingest", terminate)
+        launch(scene, request)
+    assert (scene.instance.get_runs()[0].tags["outcome"], scene.published) == ("stopped", [])
+    assert requested(scene) == requested(scene.policy(AT_ONCE + "[gate]\nmax_risk = 0.5")) == []
+    launch(scene, request)
+    assert len(scene.published) == 1
+
+
+def test_a_run_stopped_with_ctrl_c_is_not_taken_up(scene, monkeypatch):
+    monkeypatch.setattr(automation, "_LAUNCH_SECONDS", 0)
+    monkeypatch.setattr(preparation, "ingest", lambda _work: signal.raise_signal(signal.SIGINT))
+    CROWDED.write_csv(extract := scene.policy(AT_ONCE).home.inbox / "week.csv")
+    with pytest.raises(KeyboardInterrupt):
+        audit_extract(scene.home, extract)
+    with open_instance(scene.home) as stored:
+        assert [type(found) for found in request_runs(scene.home, stored, False)] == [dg.SkipReason]
+
+
+def test_runs_of_other_jobs_are_left_alone(scene, monkeypatch):
+    monkeypatch.setattr(automation, "_LAUNCH_SECONDS", 0)
+    CROWDED.write_csv(scene.policy(AT_ONCE).home.inbox / "week.csv")
+    started = {"tags": {"dagster/partition": requested(scene)[0].partition_key}, "status": dg.DagsterRunStatus.STARTED}
+    runs = [dg.DagsterRun("deliver", **started)]
+    runs += [dg.DagsterRun("__ASSET_JOB", asset_selection={dg.AssetKey(key)}, **started) for key in ("mine", "places")]
+    for run in runs:
+        scene.instance.add_run(run)
+    time.sleep(0.01)
+    requested(scene)
+    assert [scene.instance.get_run_by_id(run.run_id).is_finished for run in runs] == [False, False, True]
 
 
 def test_the_schedule_comes_from_the_policy(scene):

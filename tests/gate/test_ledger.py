@@ -41,6 +41,20 @@ def test_a_newer_ledger_is_refused(scene):
         Ledger(scene.home).releases()
 
 
+def test_a_migration_runs_once_and_whole_or_not_at_all(scene, monkeypatch):
+    Ledger(scene.home).releases()
+    steps, step = ledger.MIGRATIONS, "CREATE TABLE notes (note TEXT);"
+    monkeypatch.setattr(ledger, "MIGRATIONS", (*steps, step, "SELECT * FROM nowhere"))
+    with pytest.raises(duckdb.Error):
+        Ledger(scene.home).releases()
+    monkeypatch.setattr(ledger, "MIGRATIONS", (*steps, step))
+    assert [Ledger(scene.home).releases() for _ in range(2)] == [{}, {}]
+    with duckdb.connect(scene.home.ledger) as db:
+        assert db.execute("SELECT version, (SELECT count(*) FROM notes) FROM format").fetchall() == [
+            (len(steps) + 1, 0)
+        ]
+
+
 def test_a_newer_verdict_or_manifest_is_refused(scene):
     scene.extract(CROWDED).run()
     manifest = scene.home.published / scene.key / "datapackage.json"

@@ -1,6 +1,8 @@
 """Every known way around the gate is tried here, and must leave published/ as it was."""
 
+import errno
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -11,9 +13,11 @@ import pytest
 from release_audit.attacks import knowledge
 from release_audit.attacks.engine import shards
 from release_audit.defs import assets
+from release_audit.errors import GateError
 from release_audit.gate.ledger import Ledger
+from release_audit.gate.purge import purge
 from release_audit.gate.verify import verify_release
-from tests.scenes import ATTACKS, CROWDED, PREPARE, RISKY, Scene, visits
+from tests.scenes import ATTACKS, CROWDED, PREPARE, RISKY, Scene, command, visits
 
 AUDIT = [*PREPARE, *ATTACKS, "risk_verdict"]
 
@@ -109,6 +113,10 @@ def test_reexecuting_only_the_publisher_of_a_blocked_run(scene, monkeypatch):
         with dg.execute_job(job, instance, tags=tags, reexecution_options=options) as second:
             assert second.is_node_failed("published_release")
             assert instance.get_run_by_id(second.run_id).tags["outcome"] == "blocked"
+        options = dg.ReexecutionOptions(first.run_id, ["raw_trajectories"])
+        inherited = tags | {"outcome": "blocked"}  # as the UI hands them on
+        with dg.execute_job(job, instance, tags=inherited, reexecution_options=options) as third:
+            assert instance.get_run_by_id(third.run_id).tags["outcome"] == ""
     assert scene.published == []
 
 
@@ -221,8 +229,40 @@ def test_a_crash_before_the_last_move_publishes_nothing_and_a_rerun_finishes(pas
         patch.setattr(Path, "rename", lambda *_: 1 / 0)
         assert passed.run("published_release") == "crashed"
     assert passed.published == []
-    assert passed.run("published_release") == "published"
+    assert "interrupted" in command("history", "--home", passed.home.root).stdout
+    purge(passed.home, Ledger(passed.home))
+    assert passed.audit().passed
     assert verify_release(passed.home.published / passed.key, Ledger(passed.home)) == []
+
+
+def test_a_deleted_release_comes_back_only_on_request_and_its_copies_still_verify(scene, tmp_path):
+    folder = scene.home.published / scene.extract(CROWDED).audit().folder
+    sent = folder.rename(tmp_path / "sent")
+    with pytest.raises(GateError, match="moved or deleted"):
+        scene.policy("[gate]\nmax_risk = 0.1").audit()
+    assert scene.published == []
+    assert "published, then removed" in command("history", "--home", scene.home.root).stdout
+    assert command("run", tmp_path / "week.csv", "--restore", "--home", scene.home.root).returncode == 0
+    assert (folder / "datapackage.json").read_bytes() != (sent / "datapackage.json").read_bytes()
+    assert [verify_release(each, Ledger(scene.home)) for each in (folder, sent)] == [[], []]
+
+
+def test_publishing_to_another_file_system_is_whole_and_flushed(scene, monkeypatch):
+    rename, fsync, flushed = Path.rename, os.fsync, []
+
+    def rename_within(path, target):
+        if scene.home.private in path.parents:
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        flushed.clear()
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "rename", rename_within)
+    monkeypatch.setattr(os, "fsync", lambda file: (flushed.append(os.fstat(file).st_ino), fsync(file)))
+    assert scene.extract(CROWDED).audit().passed
+    assert scene.published == [scene.key]
+    assert verify_release(scene.home.published / scene.key, Ledger(scene.home)) == []
+    assert scene.home.published.stat().st_ino in flushed
+    assert not scene.home.staging(scene.key, scene.key).exists()
 
 
 def test_verify_notices_any_change(passed, tmp_path):

@@ -1,16 +1,20 @@
 """A home that 04d7524 made must open, verify and go on working."""
 
+import shutil
 import tarfile
+from datetime import datetime
 from pathlib import Path
 
 import polars as pl
 import pytest
 
+from release_audit.errors import GateError, HomeError
+from release_audit.gate.integrity import check_home
 from release_audit.gate.ledger import Ledger
 from release_audit.gate.purge import purge
 from release_audit.gate.verify import verify_release
 from release_audit.ingest.extracts import register
-from tests.scenes import Scene, command
+from tests.scenes import Scene, command, visits
 from tests.stored.make_home import extract
 
 FORMS = ("trajectories", "cloaked", "counts", "flows", "density")
@@ -38,7 +42,7 @@ class Stored(Scene):
         """The releases, and all that the home remembers of them."""
         patterns = ("published/*/*", "private/*/released.parquet", "private/partitions-*")
         files = {path: path.read_bytes() for like in patterns for path in self.home.root.glob(like)}
-        return files, self.ledger.releases(), self.ledger.charges()
+        return files, check_home(self.home, self.ledger), self.ledger.charges()
 
     def problems(self):
         return [
@@ -83,6 +87,53 @@ def test_after_a_purge_the_next_week_is_audited_against_what_was_kept(stored, na
     assert purge(stored.home, stored.ledger).files
     assert {path.stem for path in stored.home.private.glob("*/*.parquet")} == {"released"}
     verdict = stored.later(name).audit()
-    assert verdict.input["people"] == 85
+    assert (verdict.input["people"], verdict.overlaps) == (85, [])
     assert all(result.value is not None for result in verdict.attackers.values())
     assert stored.problems() == []
+
+
+def test_a_period_that_was_too_wide_is_corrected_from_the_published_table_alone(stored, tmp_path):
+    (folder,) = stored.home.published.glob("stray-*")
+    (stored.home.private / folder.name / "candidate.parquet").unlink()
+    sound = shutil.copy(folder / "data.parquet", tmp_path)
+    pl.read_parquet(sound).head(1).write_parquet(folder / "data.parquet")
+    assert check_home(stored.home, stored.ledger)[folder.name].end_utc.year == 2088
+    shutil.copy(sound, folder)
+    check_home(stored.home, stored.ledger)
+    assert stored.ledger.releases()[folder.name].covered == [(datetime(2026, 4, 6, 8), datetime(2026, 4, 6, 11))]
+
+
+def test_its_overlap_reason_is_spent(stored):
+    verdict = stored.again("corrected").extract(visits((30, "E"))).audit()
+    assert not verdict.passed and "was used for corrected-" in verdict.reasons[0]
+
+
+@pytest.mark.parametrize("purged", [False, True])
+@pytest.mark.parametrize("secret", [b"", bytes(32)])
+def test_another_secret_is_refused(stored, secret, purged):
+    for record in stored.home.private.glob("*/*.record.json") if purged else ():
+        record.unlink()
+    path = stored.home.private / "secret.key"
+    original = path.read_bytes()
+    path.write_bytes(secret)
+    with pytest.raises(HomeError, match=r"secret\.key"):
+        stored.later("cloaked").audit()
+    path.write_bytes(original)
+    assert stored.later("cloaked").audit().passed
+
+
+def test_a_secret_that_nothing_can_prove_is_confirmed_by_its_owner(stored):
+    for record in stored.home.private.glob("*/*.record.json"):
+        record.unlink()
+    stored.extract(pl.read_csv(extract(6).encode()).with_columns(uid="x" + pl.col("uid")))
+    with pytest.raises(HomeError, match="--trust-secret"):
+        stored.audit()
+    assert command("init", "--trust-secret", "--home", stored.home.root).returncode == 0
+    assert stored.audit().input["people"] == 85
+
+
+def test_a_memory_that_is_not_of_the_published_table_blocks(stored):
+    (path,) = stored.home.private.glob("stray-*/released.parquet")
+    pl.read_parquet(path).head(3).write_parquet(path)
+    with pytest.raises(GateError, match="has changed"):
+        stored.later("trajectories").audit()

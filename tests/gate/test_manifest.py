@@ -1,0 +1,38 @@
+import json
+import re
+
+import frictionless
+import polars as pl
+import pytest
+
+from release_audit.workspace import sha256_of
+from tests.scenes import DENSITY, visits
+
+COUNTED = "\n[gate]\nmax_membership_auc = 1.0"
+POLICIES = {
+    "trajectories": "[attributes.band]",
+    "cloaked": "[release]\nform = 'cloaked'\nprivacy_levels = 'levels.csv'",
+    "counts": "[release]\nform = 'counts'" + COUNTED,
+    "flows": "[release]\nform = 'flows'" + COUNTED,
+    "density": DENSITY,
+}
+
+
+@pytest.mark.parametrize("form", POLICIES)
+def test_it_is_valid_claims_only_what_was_applied_and_hashes_only_what_is_published(scene, form):
+    (scene.home.initialise().root / "levels.csv").write_text("uid,max_location_probability\nu1,0.0625\n")
+    scene.policy(f"[input]\ntimezone = 'Asia/Kolkata'\n{POLICIES[form]}")
+    verdict = scene.extract(visits((60, "ABA")).with_columns(band=pl.lit("é; 1"))).audit()
+    folder = scene.home.published / verdict.folder
+    assert frictionless.validate(str(folder / "datapackage.json")).flatten(["message"]) == []
+
+    manifest = json.loads((folder / "datapackage.json").read_text())
+    gate, release = (manifest["release_audit"][name] for name in ("gate", "release"))
+    assert ("knowledge_length" in gate) == (form in ("trajectories", "cloaked"))
+    assert ("max_membership_auc" in gate) == ("min_count" in release) == (form in ("counts", "flows"))
+    assert "delta" not in release and "max_relinking_rate" not in gate
+    digests = re.findall(r"[0-9a-f]{64}", json.dumps(manifest) + (folder / "METHODS.md").read_text())
+    assert set(digests) == {sha256_of(path) for path in folder.iterdir() if path.name != "datapackage.json"}
+
+    (folder / "data.parquet").write_bytes((folder / "data.parquet").read_bytes()[::-1])
+    assert not frictionless.validate(str(folder / "datapackage.json")).valid
