@@ -9,8 +9,6 @@ from release_audit.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
-TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%:z"  # in published text
-
 _NAMED = {"second": "1s", "minute": "1m", "hour": "1h", "day": "1d", "week": "1w", "month": "1mo", "year": "1y"}
 _SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800, "mo": 2_592_000, "y": 31_536_000}
 _SPELLED = re.compile(r"[1-9]\d{0,3}(s|m|h|d|w|mo|y)")

@@ -2,6 +2,7 @@
 
 from release_audit.attacks.engine.shards import Runner
 from release_audit.forms.form import Built
+from release_audit.forms.promises import check_given
 from release_audit.gate.integrity import check_home, check_people
 from release_audit.gate.ledger import Ledger
 from release_audit.gate.periods import Span, as_text, common, shown, visited
@@ -12,6 +13,7 @@ from release_audit.workspace import CANDIDATE, Record, Workspace
 
 def ingest(work: Workspace) -> Record:
     check_home(work.home, Ledger(work.home))
+    check_given(work.whole_policy)
     work.form.check(work)
     raw = work.raw(keep=True)
     return {"rows": len(raw), "files": raw["part"].max()}

@@ -169,7 +169,9 @@ class Workspace:
             self.load("places", "placed")["place"],
             self.load("places", "places"),
         )
-        return yardstick.compare(self.candidate(), place, places, release, self.form.h3_resolution(release))
+        return yardstick.compare(
+            self.candidate(), place, places, release, self.form.h3_resolution(self.policy.recorded)
+        )
 
     def _record_path(self, name: str) -> Path:
         return self.folder / f"{name}.record.json"

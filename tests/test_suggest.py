@@ -31,8 +31,9 @@ def test_every_other_form_is_offered_at_no_cost_and_published_as_promised(scene,
     }
     assert set(found) == set(FORMS)
     assert Ledger(scene.home).charges() == {}
+    assert found["counts"].policy_lines.endswith("# and remove [release] epsilon")
     for form in FORMS[1:]:
-        fresh = Scene(tmp_path / form).policy(found[form].policy_lines + rest).extract(rows)
+        fresh = Scene(tmp_path / form).policy(found[form].policy_lines + rest * (form == "density")).extract(rows)
         fresh.home.initialise()
         assert (fresh.run(), len(fresh.release)) == ("published", found[form].rows)
         assert ("Chosen from the data" in fresh.report) == (form == "density")

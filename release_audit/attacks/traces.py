@@ -11,6 +11,7 @@ from release_audit.attacks import knowledge
 from release_audit.attacks.engine.arrays import gather, number, offsets, pair
 from release_audit.attacks.engine.compiled import Floats, Keys
 from release_audit.attacks.engine.profiles import Profiles
+from release_audit.clock import wall_clock
 from release_audit.numbering import number_column, number_rows
 from release_audit.protections.generalise import Generalised, periods_of
 
@@ -89,7 +90,7 @@ def as_traces(sides: Sequence[Generalised], pseudonyms: str) -> list[Traces]:
     else:
         north, lng = (places[name].gather(place_rows).to_numpy() for name in ("lat", "lng"))
         north, east = north - north[0], ((lng - lng[0] + 180) % 360 - 180) * np.cos(np.radians(north.mean()))
-    hour = times.gather(time_rows).dt.hour().to_numpy().astype(float)
+    hour = wall_clock(times.gather(time_rows)).dt.hour().to_numpy().astype(float)
 
     numbered, first_place, first_time = [], 0, 0
     for side in sides:

@@ -13,6 +13,7 @@ from release_audit.cloaking.geojson import write_geojson
 from release_audit.cloaking.grid import MOST_LATITUDE, Grid
 from release_audit.cloaking.partitions import cells_needed, draw_partitions, rectangles
 from release_audit.cloaking.promises import LEVELS_COLUMNS, PRIOR_COLUMNS, Odds, as_promised, promised, promises
+from release_audit.clock import with_iso_times
 from release_audit.errors import InputError, PolicyError
 from release_audit.forms.form import Placement, Shows
 from release_audit.forms.trajectories import Trajectories
@@ -21,7 +22,6 @@ from release_audit.ingest.catalogue import read_side_table
 from release_audit.numbering import number_rows
 from release_audit.places import EDGES, as_places, look_up
 from release_audit.policy import Policy, Release
-from release_audit.precision import TIME_FORMAT
 from release_audit.wording import metres
 from release_audit.workspace import Workspace
 
@@ -63,7 +63,7 @@ class Cloaked(Trajectories):
         return table.with_columns(promised=levels_of(work, table))
 
     def write_more(self, folder: Path, table: pl.LazyFrame) -> None:
-        write_geojson(table.with_columns(pl.col("datetime").dt.to_string(TIME_FORMAT)), folder / "data.geojson")
+        write_geojson(with_iso_times(table), folder / "data.geojson")
 
     def h3_resolution(self, release: Release) -> int:
         area = release.cell_m**2 / release.max_location_probability

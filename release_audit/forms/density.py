@@ -99,7 +99,10 @@ def domain_of(work: Workspace) -> Domain:
 def compared(true: pl.DataFrame, released: pl.DataFrame) -> pl.DataFrame:
     """Two tables of one domain, side by side."""
     series = pl.col("place").rle_id().cast(pl.Int64)
-    return true.select(series.alias("series"), "datetime", true="people", released=released["people"])
+    both = true.join(
+        released.select("place", "datetime", released="people"), ["place", "datetime"], "left", maintain_order="left"
+    )
+    return both.select(series.alias("series"), "datetime", "released", true="people")
 
 
 def _measurement_key(work: Workspace) -> str:

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from release_audit.attacks.engine.cluster import cluster_pool
 from release_audit.attacks.engine.shards import Runner, threads
 from release_audit.errors import ClusterError, UnfinishedError
+from release_audit.forms.promises import check_given
 from release_audit.gate.attackers import ATTACKERS
 from release_audit.gate.attackers.trial import Attacker, Trial
 from release_audit.gate.history import before, covered, overlap_objections, overlapping, republishing
@@ -66,6 +67,7 @@ def _evidence(work: Workspace, name: str, about: dict[str, str], earlier: list[s
 def judge(work: Workspace, ledger: Ledger) -> Verdict:
     """The verdict that the evidence supports now. Anything missing, stale or altered blocks."""
     releases = check_home(work.home, ledger)
+    check_given(work.whole_policy)  # Such a key is no part of the digest, so adding it voids no earlier step.
     work.content(CANDIDATE, "candidate")
     facts, about = work.facts(CANDIDATE), _about(work)
     earlier = [release.folder for release in before(releases, facts["folder"])]
@@ -100,7 +102,7 @@ def judge(work: Workspace, ledger: Ledger) -> Verdict:
         not_applicable={name: reason for name, reason in found.items() if isinstance(reason, str)},
         overlaps=overlaps,
         overlap_reason=(on_record or work.policy.gate.allow_overlap) if overlaps and not unexcused else None,
-        release=work.policy.release.model_dump(mode="json", include=work.form.all_keys, exclude_none=True),
+        release=work.policy.recorded.model_dump(mode="json", include=work.form.all_keys, exclude_none=True),
         gate=work.policy.gate.model_dump(mode="json", exclude_none=True),
         unused=work.unused_keys,
     )

@@ -9,6 +9,7 @@ from datetime import datetime
 
 import polars as pl
 
+from release_audit.clock import in_zone, wall_clock, zone_of
 from release_audit.precision import parse_precision
 
 Span = tuple[datetime, datetime]  # in UTC, with its start and without its end
@@ -21,8 +22,8 @@ def visited(times: pl.Series) -> list[Span]:
     """From the first visit to the last, in each run of consecutive local days."""
     utc = times.dt.convert_time_zone("UTC")
     quarters = utc.dt.truncate(_GRAIN)
-    starts = quarters.unique().sort().dt.convert_time_zone(_zone(times))
-    clock = starts.dt.replace_time_zone(None)
+    starts = quarters.unique().sort().dt.convert_time_zone(zone_of(times) or "UTC")
+    clock = wall_clock(starts)
     # An export that gives only dates, or only hours, stands for the whole of them.
     rounded = ("1d", "1h") if quarters.equals(utc) else ()
     length = next((each for each in rounded if clock.dt.truncate(each).equals(clock)), _GRAIN)
@@ -59,11 +60,10 @@ def from_text(spans: Iterable[Sequence[str]]) -> list[Span]:
 
 def _ends(starts: pl.Series, length: str) -> pl.Series:
     """In UTC. Days end by the clock; hours by the clock or by the time that passes, whichever is later."""
-    clock = starts.dt.replace_time_zone(None)
+    clock = wall_clock(starts)
     later = clock.dt.offset_by(length)
     passed = starts.dt.convert_time_zone("UTC") + (later - clock)
-    read = later.dt.replace_time_zone(_zone(starts), ambiguous="latest", non_existent="null")
-    read = read.dt.convert_time_zone("UTC").fill_null(passed)
+    read = in_zone(later, zone_of(starts) or "UTC").dt.convert_time_zone("UTC")
     return read.zip_with(read > passed, passed) if length[-1] in "smh" else read
 
 
@@ -73,8 +73,3 @@ def _joined(starts: pl.Series, ends: pl.Series, after_gap: pl.Series) -> list[Sp
         edges.clip(datetime.min, datetime.max)  # The first and last days of the calendar stand for "no date".
     )
     return spans.group_by("run", maintain_order=True).agg(pl.min("start"), pl.max("end")).drop("run").rows()
-
-
-def _zone(times: pl.Series) -> str:
-    assert isinstance(times.dtype, pl.Datetime)
-    return times.dtype.time_zone or "UTC"

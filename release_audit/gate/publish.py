@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from release_audit.clock import with_iso_times
 from release_audit.errors import GateError, HomeError
 from release_audit.gate.history import covered, keep_release
 from release_audit.gate.judge import judge
@@ -15,7 +16,6 @@ from release_audit.gate.ledger import Ledger, Published
 from release_audit.gate.manifest import MANIFEST, build_manifest, methods_note
 from release_audit.gate.verdict import Verdict
 from release_audit.home import flush
-from release_audit.precision import TIME_FORMAT
 from release_audit.workspace import CANDIDATE, Workspace, sha256_of
 
 
@@ -91,7 +91,7 @@ def _passing_verdict(work: Workspace, ledger: Ledger) -> Verdict:
 def _write_release(folder: Path, work: Workspace, verdict: Verdict) -> None:
     content = work.content(CANDIDATE, "candidate")
     (folder / "data.parquet").write_bytes(content)
-    pl.scan_parquet(content).sink_csv(folder / "data.csv", datetime_format=TIME_FORMAT)
+    with_iso_times(pl.scan_parquet(content)).sink_csv(folder / "data.csv")
     work.form.write_more(folder, pl.scan_parquet(content))
     (folder / "METHODS.md").write_text(methods_note(work.form, work.policy, verdict), "utf-8")
     (folder / MANIFEST).write_text(

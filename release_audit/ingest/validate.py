@@ -88,13 +88,6 @@ def validate_rows(
     )
 
 
-def period_of(visits: pl.DataFrame) -> tuple[datetime, datetime]:
-    """The whole hours, in UTC, that some visits span."""
-    edges = visits.select(first=pl.min("datetime"), last=pl.max("datetime").dt.offset_by("1h"))
-    start, end = edges.select(pl.all().dt.convert_time_zone("UTC").dt.replace_time_zone(None).dt.truncate("1h")).row(0)
-    return start, end
-
-
 def _parse(raw: pl.DataFrame, policy: Policy, locations: Locations | None) -> pl.DataFrame:
     rows = read_times(raw, policy.input)
     if "south" in raw:

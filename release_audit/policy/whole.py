@@ -59,6 +59,12 @@ class Policy(Section):
         return _own_places(self.input, self.release)
 
     @property
+    def recorded(self) -> Release:
+        """[release] as the ledger keeps it, where `locations` is set for any places of one's own."""
+        own = self.own_places and not self.release.locations
+        return self.with_release(locations="the extract's ids").release if own else self.release
+
+    @property
     def sensitive_column(self) -> str | None:
         return next((name for name, attribute in self.attributes.items() if attribute.sensitive), None)
 
@@ -79,7 +85,7 @@ class Policy(Section):
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
     def with_release(self, **changes: Any) -> "Policy":
-        return self.model_copy(update={"release": Release(**self.release.model_dump() | changes)})
+        return self.model_copy(update={"release": Release(**self.release.model_dump(exclude_unset=True) | changes)})
 
     def advanced(self, name: str, arrived: date) -> "Policy":
         """With the period that `advance` gives an extract. Its content plays no part."""

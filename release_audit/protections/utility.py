@@ -7,6 +7,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from release_audit.attacks.engine.compiled import Ids
+from release_audit.clock import wall_clock
 from release_audit.places import Locations, describe_cells, distance_m, index_cells, look_up
 from release_audit.policy import Release
 from release_audit.protections.generalise import Generalised
@@ -117,7 +118,7 @@ def measure(compared: pl.DataFrame) -> Utility:
         followed=followed.fill_null(False),
         origin=pl.when(same_person).then(pl.col("area").shift()),
         origin_zone=pl.col("zone").shift(),
-        hour=pl.col("datetime").dt.hour(),
+        hour=wall_clock(compared["datetime"]).dt.hour(),
     )
     # A release holds a repeat within a place and bucket once, and shows no order within a bucket.
     shown = visits.filter("kept").unique(["pseudonym", "bucket", "place"]).sort("pseudonym", "bucket", "place")

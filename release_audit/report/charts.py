@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from release_audit.aggregates.membership.scoring import FPR
+from release_audit.clock import wall_clock
 from release_audit.places import EDGES
 from release_audit.suggest.findings import Estimate
 from release_audit.wording import cell_width
@@ -143,7 +144,7 @@ def roc(curves: Mapping[str, Sequence[float]]) -> Markup:
 
 def series(points: pl.DataFrame) -> Markup:
     """`true` and `released` people at each `point` in time."""
-    axes, times = _axes("", "People", width=9.2, height=2.2), points["point"].dt.replace_time_zone(None).to_numpy()
+    axes, times = _axes("", "People", width=9.2, height=2.2), wall_clock(points["point"]).to_numpy()
     axes.set_position((0.11, 0.24, 0.88, 0.72))
     marker = "o" if len(points) < 40 else ""
     axes.plot(times, points["true"], color=_GREY, marker=marker, label="True")

@@ -24,6 +24,7 @@ from release_audit.aggregates.density.selfcheck import check
 from release_audit.aggregates.density.zones import read_zones
 from release_audit.aggregates.presence import at_places
 from release_audit.ingest.calls import settings_as_policy
+from release_audit.policy import Release
 from tests.scenes import CROWDED, MONDAY, visits
 
 DOMAIN = {"bounds": [47.9, 1.9, 48.8, 3.1], "start": date(2026, 3, 2), "days": 1, "h3_resolution": 4}
@@ -32,7 +33,7 @@ DOMAIN = {"bounds": [47.9, 1.9, 48.8, 3.1], "start": date(2026, 3, 2), "days": 1
 def indexed(rows):
     placed = pl.DataFrame(rows, {"person": pl.UInt32, "place": pl.UInt32, "hour": int}, orient="row")
     return at_places(
-        placed.with_columns(datetime=MONDAY + pl.duration(hours="hour")), pl.DataFrame({"place": range(4)}), "hour"
+        placed.with_columns(datetime=MONDAY + pl.duration(hours="hour")), pl.DataFrame({"place": range(4)}), Release()
     ).visits
 
 
@@ -172,7 +173,11 @@ def test_the_self_check_catches_a_missing_bound(monkeypatch):
 def test_auto_beats_fourier(rough, most):
     domain, rows = domain_and_visits(DensityCity(100_000, rough=rough), merge=3)
     true = domain.exact(rows)
-    auto, fourier = (abs(MECHANISMS[name](rows, domain, Curator(1, 1e-7)) - true).sum() for name in ("auto", "fourier"))
+    # The noise has no seed, and some draws of `auto` are a sixth worse than the rest.
+    auto, fourier = (
+        np.mean([abs(MECHANISMS[name](rows, domain, Curator(1, 1e-7)) - true).sum() for _ in range(5)])
+        for name in ("auto", "fourier")
+    )
     assert auto < most * fourier
 
 

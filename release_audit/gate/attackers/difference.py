@@ -36,7 +36,7 @@ def attack(trial: Trial) -> Result | str:
 def _results(trial: Trial, others: list[Published]) -> Iterator[Result]:
     from release_audit.aggregates.difference import Side, changed_crowds
 
-    work, release = trial.work, trial.policy.release
+    work, release = trial.work, trial.policy.recorded
     memory, everyone = work.form.memory(work), work.generalised()
     assert memory is not None
     candidate = Side(_rows(memory), trial.policy.min_count if Shows.COUNTS in work.form.shows else 1)
@@ -106,7 +106,12 @@ def _rows(memory: pl.DataFrame) -> pl.DataFrame:
 
 def _grid(release: Release) -> tuple[object, ...]:
     """What two releases must share to have the same cells."""
-    where = (release.cell_m, release.max_location_probability, release.partitioning, release.h3_resolution)
+    where = (
+        release.cell_m,
+        release.max_location_probability,
+        release.partitioning,
+        release.locations is None and release.h3_resolution,
+    )
     return release.form in ("flows", "cloaked") and release.form, where, release.time_precision
 
 

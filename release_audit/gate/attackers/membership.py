@@ -21,7 +21,7 @@ def _infer(trial: Trial) -> Result:
     work, gate, history = trial.work, trial.policy.gate, trial.history()
     presence, defence = presence_of(work), defence_of(trial.policy)
     exposure = series_before(work, history).exposure(counted_in(presence, defence))
-    past = [presence_in(work, other) for other in alike(history, trial.policy.release)]
+    past = [presence_in(work, other) for other in alike(history, trial.policy.recorded)]
     found = Audit(presence, defence, past, exposure=exposure).run(gate.max_membership_auc, trial.runner.progress)
 
     worst, telling = found.strongest, max(found.attacks, key=lambda success: success.highest_auc)

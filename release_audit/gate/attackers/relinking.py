@@ -61,7 +61,7 @@ def _to_earlier(trial: Trial, earlier: Published, worst: Linked) -> Linked:
     table = table.select("uid", "datetime", *where, *attributes, *filter(None, [column]))
     sides = [trial.candidate, from_table(table, behind, column)]
     sides = [replace(side, places=side.places.select("place", "lat", "lng", *attributes)) for side in sides]
-    resolutions = [form_named(each.form).h3_resolution(each) for each in (trial.policy.release, earlier.release)]
+    resolutions = [form_named(each.form).h3_resolution(each) for each in (trial.policy.recorded, earlier.release)]
     known_resolutions = [resolution for resolution in resolutions if resolution is not None]
     # Rectangles stay as they are, since a tiling is a fingerprint. Other places are compared in common cells.
     if known_resolutions and not all(side.places["place"].dtype == pl.Struct for side in sides):

@@ -7,7 +7,7 @@ from typing import Literal
 from release_audit.attacks.engine.shards import Runner
 from release_audit.forms import form_named
 from release_audit.forms.form import Form, Shows
-from release_audit.gate.history import overlapping
+from release_audit.gate.history import covered, overlapping
 from release_audit.gate.ledger import Published
 from release_audit.gate.results import Result
 from release_audit.policy import Policy
@@ -32,7 +32,7 @@ class Trial:
     def overlapping(self) -> list[Published]:
         """The earlier releases that cover some of the candidate's period."""
         earlier = {release.folder: release for release in self.history()}
-        return [earlier[folder] for folder in overlapping(self.work, earlier, "", self.work.period())]
+        return [earlier[folder] for folder in overlapping(self.work, earlier, "", *covered(self.work))]
 
 
 @dataclass(frozen=True)
