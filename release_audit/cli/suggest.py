@@ -5,7 +5,7 @@ from pathlib import Path
 from release_audit import wording
 from release_audit.attacks.engine.shards import Runner
 from release_audit.cli import display
-from release_audit.errors import GateError
+from release_audit.errors import GateError, PolicyError
 from release_audit.gate.ledger import Ledger
 from release_audit.home import Home
 from release_audit.ingest.extracts import admit
@@ -24,7 +24,7 @@ def suggest_and_show(home: Home, extract: Path, policy_file: Path | None, as_jso
             try:
                 progress("updating the report", 0)
                 report = write_report(work, ledger, Runner())
-            except GateError:
+            except (GateError, PolicyError):
                 report = None  # There is no audit under this policy yet; its report will have them.
     for note in found.notes:
         display.complain(note, "yellow")

@@ -22,11 +22,12 @@ _AMONG = "Among people with the same two most visited places,"
 
 
 def attack(trial: Trial) -> Result | str:
-    candidate, policy, counts = trial.candidate, trial.policy, Shows.COUNTS in trial.work.form.shows
+    candidate, policy = trial.candidate, trial.policy
     results: list[Result] = []
     if policy.inference.places:
         if why := unmatched(trial.work.validated(), policy, trial.work.locations):
             return Result(passed=False, finding=why)
+        counts = Shows.COUNTS in trial.work.form.shows
         results += counted_inference.attack(trial) if counts else _of_places(candidate, policy)
     if candidate.sensitive is not None:
         results += _of_column(candidate, candidate.sensitive, policy)
