@@ -18,8 +18,8 @@ from release_audit.aggregates.density.curator import Curator
 from release_audit.aggregates.density.domain import Domain, public_domain
 from release_audit.aggregates.density.mechanisms import Mechanism
 from release_audit.aggregates.membership.audit import Audit
-from release_audit.attacks.visits import Visits
 from release_audit.city import city
+from release_audit.engine.visits import Visits
 from release_audit.forms.density import compared
 from release_audit.ingest.calls import read_call
 

@@ -20,7 +20,7 @@ from benchmarks.timing import apart, command, header, index, row, timed
 from release_audit import aggregates, anonymity, cloaking
 from release_audit.city import city
 from release_audit.defs.instance import open_instance
-from release_audit.home import Home
+from release_audit.store.home import Home
 
 SIZES = (100, 40_000, 400_000)
 DOMAIN = {"bounds": [48.7, 2.1, 49.0, 2.6], "start": "2026-03-02", "days": 14, "h3_resolution": 8}

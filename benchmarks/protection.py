@@ -8,13 +8,13 @@ import numpy as np
 
 from benchmarks.scale import DAILY
 from benchmarks.timing import command, header, read_gowalla, row
-from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.models import MODELS
-from release_audit.attacks.visits import Visits
 from release_audit.city import city
-from release_audit.policy import load_policy
-from release_audit.presets import PRESETS, preset_policy
-from release_audit.protections.generalise import assign_places, generalise
+from release_audit.engine.shards import Runner
+from release_audit.engine.visits import Visits
+from release_audit.policy.loading import load_policy
+from release_audit.policy.presets import PRESETS, preset_policy
+from release_audit.traces.generalise import assign_places, generalise
 
 GOWALLA = """[release]\nh3_resolution = 7\ntime_precision = "month"\n{}\n[gate]\nmax_risk = 0.1\nknowledge_length = 2"""
 NO_LINKAGE = "\nmax_linkage_rate = 1.0\nmax_relinking_rate = 1.0"

@@ -12,12 +12,12 @@ import polars as pl
 
 import release_audit as ra
 from benchmarks.timing import apart, command, header, index, row, timed
-from release_audit.attacks.engine.cluster import cluster_pool
-from release_audit.attacks.engine.shards import Pool, Runner, Shard
 from release_audit.attacks.models import MODELS
 from release_audit.city import city
-from release_audit.policy import Gate, Release
-from release_audit.protections.generalise import assign_places, generalise
+from release_audit.engine.cluster import cluster_pool
+from release_audit.engine.shards import Pool, Runner, Shard
+from release_audit.settings import Gate, Release
+from release_audit.traces.generalise import assign_places, generalise
 
 DAILY = "[release]\nh3_resolution = 7\ntime_precision = 'day'\n"
 CALLS: dict[str, Any] = {

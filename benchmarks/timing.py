@@ -16,11 +16,11 @@ from typing import NamedTuple, TypeVar
 import polars as pl
 import polars_h3
 
-from release_audit.home import Home
+from release_audit.store.home import Home
 
 T = TypeVar("T")
 
-logging.getLogger("release_audit.home").disabled = True  # Every run here has a new home.
+logging.getLogger("release_audit.store.home").disabled = True  # Every run here has a new home.
 
 
 def timed(action: Callable[[], T], repeats: int = 3) -> tuple[float, T]:

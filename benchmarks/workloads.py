@@ -8,8 +8,8 @@ import polars as pl
 from benchmarks.density_city import CELLS, HOURS, SIDE, DensityCity
 from release_audit.aggregates.density.domain import Domain
 from release_audit.aggregates.presence import Presence, at_places
-from release_audit.attacks.visits import Visits
-from release_audit.policy import Release
+from release_audit.engine.visits import Visits
+from release_audit.settings import Release
 
 MONDAY = date(2026, 3, 2)
 

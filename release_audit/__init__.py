@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from release_audit.errors import AuditError, InputError, WorkLimitError
+from release_audit.core.errors import AuditError, InputError, WorkLimitError
 
 if TYPE_CHECKING:
     from release_audit.attacks.api import (

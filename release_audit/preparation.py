@@ -1,13 +1,13 @@
 """The steps from an extract to its candidate. Each returns facts that hold no person's data."""
 
-from release_audit.attacks.engine.shards import Runner
+from release_audit.core.periods import Span, as_text, common, shown, visited
+from release_audit.engine.shards import Runner
 from release_audit.forms.form import Built
-from release_audit.forms.promises import check_given
 from release_audit.gate.integrity import check_home, check_people
-from release_audit.gate.ledger import Ledger
-from release_audit.gate.periods import Span, as_text, common, shown, visited
-from release_audit.home import replacing
 from release_audit.ingest.validate import validate_rows
+from release_audit.policy.promises import check_given
+from release_audit.store.files import replacing
+from release_audit.store.ledger import Ledger
 from release_audit.workspace import CANDIDATE, Record, Workspace
 
 

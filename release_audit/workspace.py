@@ -15,19 +15,20 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from release_audit.clock import zone_named
-from release_audit.errors import GateError, InputError
+from release_audit.core.clock import zone_named
+from release_audit.core.errors import GateError, InputError
 from release_audit.forms import form_named
 from release_audit.forms.form import Shows
-from release_audit.home import Home, replacing, write_whole
 from release_audit.ingest.catalogue import catalogue_in, read_catalogue
-from release_audit.ingest.extracts import KEY, arrival_of, name_of, part_paths, read_parts
 from release_audit.ingest.read import read_extract
-from release_audit.ingest.recognising import recognised_keys
 from release_audit.places import POSITION, Locations
-from release_audit.policy import Input, Policy, Release
-from release_audit.protections.generalise import Generalised
 from release_audit.protections.utility import Yardstick
+from release_audit.settings import Input, Policy, Release
+from release_audit.store.extracts import KEY, arrival_of, name_of, part_paths, read_parts
+from release_audit.store.files import replacing, sha256_of, write_whole
+from release_audit.store.home import Home
+from release_audit.store.recognising import recognised_keys
+from release_audit.traces.generalise import Generalised
 
 T = TypeVar("T")
 Record = dict[str, Any]
@@ -188,8 +189,3 @@ def _read(home: Home, extract: str, policy: Policy, or_rectangles: bool = False)
 def _catalogue_in(home: Home, extract: str, settings: str) -> Locations:
     policy = Policy(input=Input.model_validate_json(settings), release=Release(time_precision="day"))
     return catalogue_in(_read(home, extract, policy))
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

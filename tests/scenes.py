@@ -13,16 +13,16 @@ import dagster as dg
 import polars as pl
 
 from release_audit import preparation
-from release_audit.attacks.engine.shards import Runner
+from release_audit.attackers.registry import ATTACKERS
 from release_audit.cli import main
 from release_audit.defs.build import JOB, build_pipeline
-from release_audit.gate.attackers import ATTACKERS
+from release_audit.engine.shards import Runner
 from release_audit.gate.judge import decide, run_attacker
-from release_audit.gate.ledger import Ledger
 from release_audit.gate.publish import publish
-from release_audit.home import Home
-from release_audit.ingest.extracts import register
-from release_audit.policy import load_policy
+from release_audit.policy.loading import load_policy
+from release_audit.store.extracts import register
+from release_audit.store.home import Home
+from release_audit.store.ledger import Ledger
 from release_audit.workspace import Workspace
 
 PLACES = {name: (48.0 + i / 10, 2.0 + i / 7) for i, name in enumerate("ABCDEFGH")}

@@ -6,10 +6,10 @@ import polars as pl
 import pytest
 
 from release_audit.aggregates.density.domain import public_domain
-from release_audit.clock import as_iso, in_zone, wall_clock, with_iso_times, zone_named
-from release_audit.errors import PolicyError
-from release_audit.ingest.calls import settings_as_policy
-from release_audit.precision import start_of_bucket
+from release_audit.core.clock import as_iso, in_zone, wall_clock, with_iso_times, zone_named
+from release_audit.core.errors import PolicyError
+from release_audit.core.precision import start_of_bucket
+from release_audit.settings.arguments import settings_as_policy
 from release_audit.suggest.density import _busiest_period
 from tests.ingest.test_files import times
 

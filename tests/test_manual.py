@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from release_audit.policy import Attribute, Policy, load_policy
+from release_audit.policy.loading import load_policy
+from release_audit.settings import Attribute, Policy
 
 DOCS = Path(__file__).parents[1] / "docs"
 

@@ -1,8 +1,9 @@
 import pytest
 
-from release_audit.errors import PolicyError
-from release_audit.policy import Policy, load_policy
-from release_audit.presets import preset_policy
+from release_audit.core.errors import PolicyError
+from release_audit.policy.loading import load_policy
+from release_audit.policy.presets import preset_policy
+from release_audit.settings import Policy
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import pytest
 from release_audit.city import city
 from release_audit.cli.suggest import suggest_and_show
 from release_audit.forms import FORMS
-from release_audit.gate.ledger import Ledger
-from release_audit.presets import preset_policy
+from release_audit.policy.presets import preset_policy
+from release_audit.store.ledger import Ledger
 from tests.scenes import Scene, command, visits
 
 

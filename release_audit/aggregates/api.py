@@ -11,12 +11,13 @@ from release_audit.aggregates.closeness import Accuracy, accuracy_of, side_by_si
 from release_audit.aggregates.defence import Defence
 from release_audit.aggregates.membership.audit import Audit, Membership
 from release_audit.aggregates.presence import Presence, at_places, in_flows
-from release_audit.errors import InputError
-from release_audit.frames import UserFrame
+from release_audit.core.errors import InputError
+from release_audit.core.frames import UserFrame
 from release_audit.ingest.calls import Call, read_call
 from release_audit.places import number_among
-from release_audit.policy import as_policy
-from release_audit.protections.generalise import assign_places
+from release_audit.policy.loading import as_policy
+from release_audit.settings import Release
+from release_audit.traces.generalise import assign_places
 
 if TYPE_CHECKING:
     from release_audit.aggregates.density.selfcheck import SelfCheck
@@ -27,12 +28,12 @@ def count_people(traj: Any, *, min_count: int = 20, sticky_key: bytes | None = N
 
     Counts below `min_count` are left out. With a secret `sticky_key`, the rest get sticky noise.
     """
-    return _protected(read_call(traj, settings | {"min_count": min_count}), False, sticky_key)
+    return _protected(read_call(traj, settings | {"min_count": min_count}, Release), False, sticky_key)
 
 
 def count_flows(traj: Any, *, min_count: int = 20, sticky_key: bytes | None = None, **settings: Any) -> Any:
     """As `count_people`, for moves between places: `origin`, `destination`, `datetime` and `people`."""
-    return _protected(read_call(traj, settings | {"min_count": min_count}), True, sticky_key)
+    return _protected(read_call(traj, settings | {"min_count": min_count}, Release), True, sticky_key)
 
 
 def private_density(
@@ -53,7 +54,7 @@ def private_density(
     from release_audit.aggregates.density.mechanisms import measure
 
     given = {"start": start, "days": days, "epsilon": epsilon, "bounds": bounds, "zones": zones and str(zones)}
-    call = read_call(traj, settings | given)
+    call = read_call(traj, settings | given, Release)
     domain = public_domain(call.policy, call.locations)
     visits = domain.visits(call.visits.with_columns(place=domain.locate(call.visits)))
     return call.frame.alike(domain.table(measure(visits, domain, call.policy.release)))
@@ -90,10 +91,10 @@ def membership_inference(
 
     `defence` is by default none. `past` has frames of the same people in earlier periods.
     """
-    call, earlier = read_call(traj, settings), []
+    call, earlier = read_call(traj, settings, Release), []
     ids = call.ids.cast(pl.String)
     for frame in past:
-        other = read_call(frame, settings)
+        other = read_call(frame, settings, Release)
         behind = _presence(other, flows).behind
         number = number_among(other.ids.cast(pl.String), ids)
         ids = pl.concat([ids, other.ids.cast(pl.String).filter(number >= len(ids)).sort()])

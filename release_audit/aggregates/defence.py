@@ -13,9 +13,9 @@ import polars as pl
 from scipy.special import ndtr, ndtri
 
 from release_audit.aggregates.presence import Presence
-from release_audit.attacks.engine.compiled import Floats, Keys
-from release_audit.errors import InputError
-from release_audit.keying import as_bytes, keyed_words, uniform
+from release_audit.core.errors import InputError
+from release_audit.core.keys import as_bytes, keyed_words, uniform
+from release_audit.engine.compiled import Floats, Keys
 
 _MARGIN = 2  # A sticky threshold lies about this far above min_count, and never below it.
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import polars as pl
 
 from release_audit.aggregates.membership.leverage import Counted
-from release_audit.attacks.engine.arrays import number
+from release_audit.engine.arrays import number
 
 _PERSON = pl.col("person")
 

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.arrays import gather, group, pair, rank
-from release_audit.attacks.engine.compiled import Ids, Keys
-from release_audit.errors import InputError
-from release_audit.policy import Release
-from release_audit.protections.generalise import Generalised, generalise
+from release_audit.core.errors import InputError
+from release_audit.engine.arrays import gather, group, pair, rank
+from release_audit.engine.compiled import Ids, Keys
+from release_audit.settings import Release
+from release_audit.traces.generalise import Generalised, generalise
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from release_audit.aggregates.defence import Defence
 from release_audit.aggregates.membership.exposure import SERIES, Limits, Series, counted_in, leverage_at, telling
 from release_audit.aggregates.membership.leverage import Counted
 from release_audit.aggregates.presence import Presence
-from release_audit.attacks.engine.arrays import pair
-from release_audit.attacks.engine.compiled import Floats, Mask
+from release_audit.engine.arrays import pair
+from release_audit.engine.compiled import Floats, Mask
 
 # Of the leverage that the limit allows. The rest is for the other attacks' intervals, and for what
 # later releases show of a person by counting others.

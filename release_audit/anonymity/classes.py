@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from release_audit.errors import InputError
-from release_audit.frames import UserFrame
+from release_audit.core.errors import InputError
+from release_audit.core.frames import UserFrame
 
 
 class Anonymity(NamedTuple):

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.arrays import gather, ranges
-from release_audit.attacks.engine.profiles import Profiles
-from release_audit.attacks.visits import index_visits
-from release_audit.errors import InputError, WorkLimitError
-from release_audit.frames import UserFrame
-from release_audit.ingest.columns import Wanted
-from release_audit.numbering import number_column
+from release_audit.core.columns import Wanted
+from release_audit.core.errors import InputError, WorkLimitError
+from release_audit.core.frames import UserFrame
+from release_audit.engine.arrays import gather, ranges
+from release_audit.engine.numbering import number_column
+from release_audit.engine.profiles import Profiles
+from release_audit.engine.visits import index_visits
 
 MOST_INSTANCES = 50_000_000
 RULE_SUPPORT, RULE_CONFIDENCE = 5, 0.9

@@ -9,11 +9,11 @@ import polars as pl
 
 from release_audit.attacks import knowledge
 from release_audit.attacks.assessment import read_visits
-from release_audit.attacks.engine.profiles import Profiles
-from release_audit.attacks.engine.shards import Runner
-from release_audit.attacks.engine.subsets import smallest_set_crowds
 from release_audit.attacks.instances import crowds_of
-from release_audit.errors import InputError
+from release_audit.core.errors import InputError
+from release_audit.engine.profiles import Profiles
+from release_audit.engine.shards import Runner
+from release_audit.engine.subsets import smallest_set_crowds
 from release_audit.places import Locations
 
 POINTS = (1, 2, 3, 4, 5)

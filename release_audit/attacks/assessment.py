@@ -10,20 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.arrays import gather, rank
-from release_audit.attacks.engine.compiled import Ids, Mask
-from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.instances import list_instances
 from release_audit.attacks.knowledge import Knowledge
-from release_audit.attacks.visits import Visits, index_visits
-from release_audit.errors import InputError
-from release_audit.frames import UserFrame
-from release_audit.ingest.columns import Wanted
+from release_audit.core.columns import Wanted
+from release_audit.core.errors import InputError
+from release_audit.core.frames import UserFrame
+from release_audit.core.precision import parse_precision, start_of_bucket
+from release_audit.engine.arrays import gather, rank
+from release_audit.engine.compiled import Ids, Mask
+from release_audit.engine.numbering import number_column
+from release_audit.engine.shards import Runner
+from release_audit.engine.visits import Visits, index_visits
 from release_audit.ingest.people import check_one_spelling
 from release_audit.ingest.times import parse_times
-from release_audit.numbering import number_column
 from release_audit.places import Locations, checked_positions, describe_cells, index_cells, look_up
-from release_audit.precision import parse_precision, start_of_bucket
 
 _QUIET_SECONDS = 3
 

@@ -13,14 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from release_audit.attacks import knowledge
-from release_audit.attacks.engine.arrays import gather, group, number, pair, ranges
-from release_audit.attacks.engine.compiled import Ids, Mask
-from release_audit.attacks.engine.profiles import Profiles
-from release_audit.attacks.engine.shards import Runner
-from release_audit.attacks.engine.subsets import Fits, smallest_set_crowds
-from release_audit.attacks.visits import Visits
-from release_audit.errors import WorkLimitError
-from release_audit.policy import Gate
+from release_audit.core.errors import WorkLimitError
+from release_audit.engine.arrays import gather, group, number, pair, ranges
+from release_audit.engine.compiled import Ids, Mask
+from release_audit.engine.profiles import Profiles
+from release_audit.engine.shards import Runner
+from release_audit.engine.subsets import Fits, smallest_set_crowds
+from release_audit.engine.visits import Visits
+from release_audit.settings import Gate
 
 MOST_SEQUENCES = 100_000_000
 

@@ -6,12 +6,12 @@ from math import comb
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.arrays import invert, offsets, ranges
-from release_audit.attacks.engine.compiled import Ids, Keys, Mask
-from release_audit.attacks.engine.profiles import Profiles
-from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.knowledge import Knowledge, Search
-from release_audit.errors import InputError
+from release_audit.core.errors import InputError
+from release_audit.engine.arrays import invert, offsets, ranges
+from release_audit.engine.compiled import Ids, Keys, Mask
+from release_audit.engine.profiles import Profiles
+from release_audit.engine.shards import Runner
 
 MOST_ROWS = 20_000_000
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from release_audit.attacks.engine.arrays import gather, offsets, pair, rank
-from release_audit.attacks.engine.compiled import Ids, Mask
-from release_audit.attacks.engine.profiles import Profiles
-from release_audit.attacks.engine.runs import smallest_run_crowds
-from release_audit.attacks.engine.shards import Runner
-from release_audit.attacks.engine.subsequences import smallest_subsequence_crowds
-from release_audit.attacks.engine.subsets import Fits, smallest_multiset_crowds, smallest_set_crowds
 from release_audit.attacks.tolerance import fits_within
-from release_audit.attacks.visits import Visits
+from release_audit.engine.arrays import gather, offsets, pair, rank
+from release_audit.engine.compiled import Ids, Mask
+from release_audit.engine.profiles import Profiles
+from release_audit.engine.runs import smallest_run_crowds
+from release_audit.engine.shards import Runner
+from release_audit.engine.subsequences import smallest_subsequence_crowds
+from release_audit.engine.subsets import Fits, smallest_multiset_crowds, smallest_set_crowds
+from release_audit.engine.visits import Visits
 
 Search = Callable[[Profiles, int, Mask, Runner], Ids]
 

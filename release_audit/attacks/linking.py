@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from release_audit.attacks.engine.arrays import group, number, pair
-from release_audit.attacks.engine.compiled import Ids, Keys, Mask
-from release_audit.attacks.engine.shards import core_count
-from release_audit.attacks.traces import Traces
+from release_audit.attacks.habits import Traces
+from release_audit.engine.arrays import group, number, pair
+from release_audit.engine.compiled import Ids, Keys, Mask
+from release_audit.engine.shards import core_count
 from release_audit.linkage.components import Component, Difference, Shares, WeightedSum, chunks, mid_ranks
 from release_audit.linkage.standing import leaders_top
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from release_audit.attacks import knowledge
-from release_audit.attacks.engine.compiled import Ids, Mask
-from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.knowledge import Knowledge
-from release_audit.attacks.visits import Visits
-from release_audit.policy import Gate
+from release_audit.engine.compiled import Ids, Mask
+from release_audit.engine.shards import Runner
+from release_audit.engine.visits import Visits
+from release_audit.settings import Gate
 
 
 @dataclass(frozen=True)

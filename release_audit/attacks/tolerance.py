@@ -5,9 +5,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from release_audit.attacks.engine.arrays import pair
-from release_audit.attacks.engine.compiled import Keys
-from release_audit.attacks.engine.subsets import Fits
+from release_audit.engine.arrays import pair
+from release_audit.engine.compiled import Keys
+from release_audit.engine.subsets import Fits
 
 _ROUNDING = 1e-12
 

@@ -7,7 +7,7 @@ import sys
 
 from release_audit.cli.commands import app
 from release_audit.cli.display import CRASHED, UNUSABLE, complain
-from release_audit.errors import AuditError, describe_crash, machine_fault
+from release_audit.core.errors import AuditError, describe_crash, machine_fault
 
 
 def main() -> None:
@@ -15,7 +15,7 @@ def main() -> None:
     gc.set_threshold(200_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    logging.getLogger("release_audit.home").addHandler(logging.StreamHandler())
+    logging.getLogger("release_audit.store.home").addHandler(logging.StreamHandler())
     try:
         app()
     except AuditError as error:

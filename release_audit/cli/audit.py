@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from release_audit.cli import display
-from release_audit.home import Home
+from release_audit.store.home import Home
 
 _EXIT = {"published": 0, "blocked": display.BLOCKED, "crashed": display.CRASHED}
 

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from release_audit.cli import display
-from release_audit.errors import HomeError, InputError
-from release_audit.home import Home
+from release_audit.core.errors import HomeError, InputError
+from release_audit.store.home import Home
 
 app = typer.Typer(
     help="Decides whether mobility data may be released.",
@@ -45,7 +45,7 @@ def init(
     home: HomeOption = None,
 ) -> None:
     """Create the home and a commented policy."""
-    from release_audit.presets import preset_policy
+    from release_audit.policy.presets import preset_policy
 
     place = Home.locate(home)
     if place.policy.exists() and place.policy.read_bytes() != preset_policy(preset).encode():
@@ -55,7 +55,7 @@ def init(
     place.initialise(preset)
     if trust_secret:
         from release_audit.gate.integrity import check_home
-        from release_audit.gate.ledger import Ledger
+        from release_audit.store.ledger import Ledger
 
         check_home(place, Ledger(place))  # A key that is known to be wrong stays refused.
         place.trust_secret()
@@ -122,8 +122,8 @@ def verify(
     home: HomeOption = None,
 ) -> None:
     """Check a published folder against its manifest and the ledger."""
-    from release_audit.gate.ledger import Ledger
     from release_audit.gate.verify import verify_release
+    from release_audit.store.ledger import Ledger
 
     if problems := verify_release(folder, Ledger(Home.locate(home).require())):
         display.say("\n".join([f"{folder} is not as it was published:", *(f"  {line}" for line in problems)]), "red")
@@ -135,7 +135,7 @@ def verify(
 def history(home: HomeOption = None) -> None:
     """List past verdicts, and the privacy budget."""
     from release_audit.gate.budget import account
-    from release_audit.gate.ledger import Ledger
+    from release_audit.store.ledger import Ledger
 
     ledger = Ledger(place := Home.locate(home).require())
     display.show_history(place, ledger.verdicts(), ledger.releases())
@@ -149,8 +149,8 @@ def history(home: HomeOption = None) -> None:
 @app.command()
 def purge(home: HomeOption = None) -> None:
     """Delete person-level working data. Verdicts, reports, the budget and what later checks need are kept."""
-    from release_audit.gate.ledger import Ledger
     from release_audit.gate.purge import purge
+    from release_audit.store.ledger import Ledger
 
     place = Home.locate(home).require()
     files, size, kept, linked = purge(place, Ledger(place))

@@ -4,7 +4,7 @@ from release_audit.city import city
 from release_audit.cli import display
 from release_audit.cli.audit import audit_and_show
 from release_audit.cli.suggest import suggest_and_show
-from release_audit.home import Home
+from release_audit.store.home import Home
 
 PEOPLE = 5_000
 

@@ -11,9 +11,9 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from release_audit.gate.ledger import Charge, Published
-    from release_audit.gate.verdict import Verdict
-    from release_audit.home import Home
+    from release_audit.store.home import Home
+    from release_audit.store.ledger import Charge, Published
+    from release_audit.store.verdict import Verdict
 
 CRASHED, UNUSABLE, BLOCKED = 1, 2, 3
 

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from release_audit import wording
-from release_audit.attacks.engine.shards import Runner
 from release_audit.cli import display
-from release_audit.errors import GateError, PolicyError
-from release_audit.gate.ledger import Ledger
-from release_audit.home import Home
-from release_audit.ingest.extracts import admit
+from release_audit.core import wording
+from release_audit.core.errors import GateError, PolicyError
+from release_audit.engine.shards import Runner
 from release_audit.report.render import write_report
+from release_audit.store.extracts import admit
+from release_audit.store.home import Home
+from release_audit.store.ledger import Ledger
 from release_audit.suggest.findings import SUGGESTIONS, Suggestion, Suggestions
 from release_audit.suggest.search import suggest_forms
 from release_audit.workspace import Workspace

@@ -22,14 +22,17 @@ from release_audit.cloaking.promises import (
 )
 from release_audit.cloaking.quadrants import quadrants
 from release_audit.cloaking.query import Errors, cell_figures, errors_of, is_dense
-from release_audit.errors import InputError
-from release_audit.frames import UserFrame
-from release_audit.ingest.calls import columns_of, read_call, settings_as_policy
-from release_audit.ingest.columns import Wanted
+from release_audit.cloaking.settings import Cloaking
+from release_audit.core.columns import Wanted
+from release_audit.core.errors import InputError
+from release_audit.core.frames import UserFrame
+from release_audit.engine.numbering import number_column, number_rows
+from release_audit.ingest.calls import columns_of, read_call
 from release_audit.ingest.people import check_one_spelling, id_text
 from release_audit.ingest.times import parse_times
-from release_audit.numbering import number_column, number_rows
 from release_audit.places import EDGES, checked_positions, is_rectangle, look_up
+from release_audit.settings import Release
+from release_audit.settings.arguments import settings_as_policy
 
 
 class Partition(BaseModel):
@@ -46,7 +49,7 @@ class Partition(BaseModel):
 
     @classmethod
     def draw(cls, private_places: Sequence[tuple[float, float]] = (), **settings: Any) -> Self:
-        release = settings_as_policy(settings).release
+        release = settings_as_policy(settings, Cloaking).release
         places = pl.DataFrame(list(private_places), {"lat": float, "lng": float}, orient="row").with_columns(person=0)
         if release.partitioning == "iip" and not private_places:
             raise InputError('Under "iip" only private places are cloaked. Give them as (latitude, longitude) pairs.')
@@ -71,7 +74,7 @@ def cloak(
     Pass those `partitions` to every later call: people in them keep theirs, and others are added.
     Rows whose rectangle then breaks a promise, or does under a `prior`, are left out.
     """
-    frame, policy = UserFrame(traj, "traj"), settings_as_policy(settings)
+    frame, policy = UserFrame(traj, "traj"), settings_as_policy(settings, Cloaking)
     given = {role: getattr(policy.input, f"{role}_col") for role in ("uid", "datetime", "lat", "lng")}
     names, grid = Wanted(given).find(frame.names), Grid(policy.release.cell_m)
     uid = frame.complete_column(names["uid"])
@@ -105,7 +108,7 @@ def adaptive_cloak(traj: Any, *, k: int, bounds: Sequence[float], min_m: float =
     """
     if k < 1 or not min_m > 0:
         raise InputError("k must be 1 or more, and min_m above 0.")
-    call = read_call(traj, {"time_precision": "second", **settings, "bounds": bounds, "location_id_col": None})
+    call = read_call(traj, {"time_precision": "second", **settings, "bounds": bounds, "location_id_col": None}, Release)
     visits = call.visits.with_columns(call.policy.release.buckets(call.visits["datetime"]))
     found = quadrants(visits, bounds, k, min_m)
     return call.frame.alike(found.select(call.ids.gather(found["person"]), pl.exclude("person")))
@@ -117,7 +120,7 @@ def intersection_attack(cloaked: Any, *, private_places: Any = None, prior: Any 
 
     With `private_places` (`uid`, `lat`, `lng`), only rectangles around those carry the promise.
     """
-    frame, release = UserFrame(cloaked, "cloaked"), settings_as_policy(settings).release
+    frame, release = UserFrame(cloaked, "cloaked"), settings_as_policy(settings, Cloaking).release
     table = _read_rectangles(frame, settings.get("uid_col"))
     person, first_rows = number_column(table["uid"])
     held, ids = table.select(EDGES).with_columns(person=person), table["uid"].gather(first_rows)

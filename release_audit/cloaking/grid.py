@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 from pyproj import Geod
 
-from release_audit.attacks.engine.compiled import Floats, Keys, kernel, step
-from release_audit.errors import InputError
+from release_audit.core.errors import InputError
+from release_audit.engine.compiled import Floats, Keys, kernel, step
 from release_audit.places import EDGES
 
 MOST_LATITUDE = 85

@@ -7,9 +7,9 @@ and disjoint ones are different places.
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.compiled import Floats, Keys, Mask, kernel
 from release_audit.cloaking.promises import Odds, exceeds
-from release_audit.errors import WorkLimitError
+from release_audit.core.errors import WorkLimitError
+from release_audit.engine.compiled import Floats, Keys, Mask, kernel
 from release_audit.places import EDGES
 
 WORK_LIMIT = 10_000_000_000

@@ -9,14 +9,14 @@ from math import ceil
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.arrays import offsets, pair, rank
-from release_audit.attacks.engine.compiled import Floats, Ids, Keys, kernel, step
 from release_audit.attacks.knowledge import top_two
-from release_audit.attacks.visits import index_visits
 from release_audit.cloaking.grid import MOST_SIDE, Bands, Boxes, Grid
-from release_audit.errors import InputError
+from release_audit.core.errors import InputError
+from release_audit.engine.arrays import offsets, pair, rank
+from release_audit.engine.compiled import Floats, Ids, Keys, kernel, step
+from release_audit.engine.visits import index_visits
 from release_audit.places import centres
-from release_audit.policy import exactly
+from release_audit.settings import exactly
 
 TILING = ("height", "width", "row_offset", "column_offset")
 PRIVATE = pl.List(pl.Array(pl.Int64, 4))  # row, column, height and width

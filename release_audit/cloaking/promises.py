@@ -6,17 +6,17 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.arrays import pair
-from release_audit.attacks.engine.compiled import Floats, Keys, Mask, kernel
 from release_audit.cloaking.grid import Boxes, Grid
 from release_audit.cloaking.partitions import cells_needed, most_visited
-from release_audit.errors import InputError
-from release_audit.ingest.columns import Wanted
+from release_audit.cloaking.settings import Cloaking
+from release_audit.core.columns import Wanted
+from release_audit.core.errors import InputError
+from release_audit.core.values import as_amounts, as_degrees, as_text
+from release_audit.engine.arrays import pair
+from release_audit.engine.compiled import Floats, Keys, Mask, kernel
+from release_audit.engine.numbering import number_rows
 from release_audit.ingest.people import id_text, loosely
-from release_audit.ingest.values import as_amounts, as_degrees, as_text
-from release_audit.numbering import number_rows
 from release_audit.places import contains, in_range
-from release_audit.policy import Release
 
 LEVEL = "max_location_probability"
 LEVELS_COLUMNS = Wanted({"uid": None}, optional=("lat", "lng"), if_named=(LEVEL,), strict=True)
@@ -24,7 +24,7 @@ PRIOR_COLUMNS = Wanted({"lat": None, "lng": None}, if_named=("weight",), strict=
 
 
 def promises(
-    grid: Grid, release: Release, visits: pl.DataFrame, ids: pl.Series, own: pl.DataFrame | None
+    grid: Grid, release: Cloaking, visits: pl.DataFrame, ids: pl.Series, own: pl.DataFrame | None
 ) -> pl.DataFrame:
     """`person` and `level`, with a `lat` and `lng` that are null where the promise holds everywhere.
 

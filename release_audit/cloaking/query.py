@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.arrays import group, number, offsets, pair, rank
-from release_audit.attacks.engine.compiled import Floats, Ids, Keys, Mask, kernel
 from release_audit.cloaking.grid import Grid
-from release_audit.errors import InputError
+from release_audit.core.errors import InputError
+from release_audit.engine.arrays import group, number, offsets, pair, rank
+from release_audit.engine.compiled import Floats, Ids, Keys, Mask, kernel
 
 MOST_CELLS = 200_000_000  # in all the distinct rectangles together
 

@@ -6,11 +6,11 @@ from typing import Any
 import dagster as dg
 
 from release_audit import preparation
-from release_audit.attacks.engine.shards import Runner
+from release_audit.attackers.registry import ATTACKERS
+from release_audit.attackers.trial import Attacker
 from release_audit.defs.metadata import result_metadata, verdict_metadata
 from release_audit.defs.resources import AuditResource, Outcome, progress_of, tag_outcome
-from release_audit.gate.attackers import ATTACKERS
-from release_audit.gate.attackers.trial import Attacker
+from release_audit.engine.shards import Runner
 from release_audit.gate.judge import decide, judge, run_attacker
 from release_audit.gate.publish import publish
 from release_audit.report.render import write_report

@@ -8,13 +8,15 @@ from contextlib import suppress
 import dagster as dg
 from filelock import FileLock, Timeout
 
+from release_audit.core.errors import PolicyError
 from release_audit.defs.assets import ASSETS, JOB, extracts
 from release_audit.defs.resources import OUTCOME_TAG, PARTITION_TAG, Outcome, was_terminated
-from release_audit.errors import PolicyError
-from release_audit.home import Home, write_whole
-from release_audit.ingest.extracts import KEY
-from release_audit.ingest.inbox import complete_extracts
-from release_audit.policy import Policy, load_policy
+from release_audit.policy.loading import load_policy
+from release_audit.settings import Policy
+from release_audit.store.extracts import KEY
+from release_audit.store.files import write_whole
+from release_audit.store.home import Home
+from release_audit.store.inbox import complete_extracts
 
 POLICY_TAG = "policy"
 ATTEMPTS = 3

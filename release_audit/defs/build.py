@@ -5,7 +5,7 @@ import dagster as dg
 from release_audit.defs.assets import ASSETS, JOB, risk_below_threshold
 from release_audit.defs.automation import build_schedule, build_sensor
 from release_audit.defs.resources import AuditResource
-from release_audit.home import Home
+from release_audit.store.home import Home
 
 
 def build_pipeline(home: Home) -> dg.Definitions:

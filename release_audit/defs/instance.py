@@ -7,7 +7,8 @@ import dagster as dg
 from dagster._core.instance.ref import InstanceRef
 from filelock import FileLock
 
-from release_audit.home import Home, write_whole
+from release_audit.store.files import write_whole
+from release_audit.store.home import Home
 
 SETTINGS = """\
 telemetry:

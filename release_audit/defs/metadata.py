@@ -4,8 +4,8 @@ from typing import Any
 
 import dagster as dg
 
-from release_audit.gate.results import Result
-from release_audit.gate.verdict import Verdict
+from release_audit.attackers.results import Result
+from release_audit.store.verdict import Verdict
 
 _BAR = 30
 

@@ -14,7 +14,7 @@ from filelock import Timeout
 from polars.exceptions import PanicException
 from pydantic import Field, PrivateAttr
 
-from release_audit.errors import (
+from release_audit.core.errors import (
     AuditError,
     ClusterError,
     GateError,
@@ -23,9 +23,9 @@ from release_audit.errors import (
     describe_crash,
     machine_fault,
 )
-from release_audit.gate.ledger import SETTINGS, Ledger
-from release_audit.home import Home
-from release_audit.policy import load_policy
+from release_audit.policy.loading import load_policy
+from release_audit.store.home import Home
+from release_audit.store.ledger import SETTINGS, Ledger
 from release_audit.workspace import Workspace
 
 T = TypeVar("T")

@@ -13,9 +13,9 @@ from release_audit.defs.automation import policy_tags
 from release_audit.defs.build import build_pipeline
 from release_audit.defs.instance import open_instance
 from release_audit.defs.resources import OUTCOME_TAG, Outcome
-from release_audit.gate.verdict import Verdict
-from release_audit.home import Home
-from release_audit.ingest.extracts import admit
+from release_audit.store.extracts import admit
+from release_audit.store.home import Home
+from release_audit.store.verdict import Verdict
 
 
 class Ending(NamedTuple):

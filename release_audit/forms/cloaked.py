@@ -8,21 +8,21 @@ import h3
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.compiled import Floats
 from release_audit.cloaking.geojson import write_geojson
 from release_audit.cloaking.grid import MOST_LATITUDE, Grid
 from release_audit.cloaking.partitions import cells_needed, draw_partitions, rectangles
 from release_audit.cloaking.promises import LEVELS_COLUMNS, PRIOR_COLUMNS, Odds, as_promised, promised, promises
-from release_audit.clock import with_iso_times
-from release_audit.errors import InputError, PolicyError
+from release_audit.core.clock import with_iso_times
+from release_audit.core.errors import InputError, PolicyError
+from release_audit.core.wording import metres
+from release_audit.engine.compiled import Floats
+from release_audit.engine.numbering import number_rows
 from release_audit.forms.form import Placement, Shows
 from release_audit.forms.trajectories import Trajectories
-from release_audit.home import flush, replacing
 from release_audit.ingest.catalogue import read_side_table
-from release_audit.numbering import number_rows
 from release_audit.places import EDGES, as_places, look_up
-from release_audit.policy import Policy, Release
-from release_audit.wording import metres
+from release_audit.settings import Policy, Release
+from release_audit.store.files import flush, replacing
 from release_audit.workspace import Workspace
 
 _PARTITIONINGS = {

@@ -6,15 +6,15 @@ import polars as pl
 from release_audit.aggregates.defence import Defence
 from release_audit.aggregates.presence import Presence, at_places
 from release_audit.aggregates.trimming import trim
-from release_audit.attacks.engine.compiled import Mask
-from release_audit.attacks.engine.shards import Runner
+from release_audit.engine.compiled import Mask
+from release_audit.engine.shards import Runner
 from release_audit.forms.form import Built, Form, Shows, describe_place, describe_places, describe_time, too_little_kept
+from release_audit.forms.past_counts import series_before
 from release_audit.gate.history import before
-from release_audit.gate.ledger import Ledger
-from release_audit.gate.past_counts import series_before
-from release_audit.policy import Policy
-from release_audit.protections.generalise import Generalised
-from release_audit.protections.sensitive_places import check_ids, sensitive_among
+from release_audit.places.sensitive import check_ids, sensitive_among
+from release_audit.settings import Policy
+from release_audit.store.ledger import Ledger
+from release_audit.traces.generalise import Generalised
 from release_audit.workspace import CANDIDATE, Workspace
 
 

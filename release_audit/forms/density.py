@@ -7,13 +7,13 @@ import polars as pl
 
 from release_audit.aggregates.density.domain import Domain, public_domain, public_period
 from release_audit.aggregates.density.mechanisms import cost, measure
-from release_audit.attacks.engine.shards import Runner
-from release_audit.errors import HomeError, PolicyError
+from release_audit.core.errors import HomeError, PolicyError
+from release_audit.engine.shards import Runner
 from release_audit.forms.form import Built, Form, Placement, Shows, describe_place, describe_places, describe_time
 from release_audit.gate.budget import measure_once, overspending
 from release_audit.gate.history import overlap_objections, overlapping
-from release_audit.gate.ledger import Ledger
-from release_audit.policy import Policy
+from release_audit.settings import Policy
+from release_audit.store.ledger import Ledger
 from release_audit.workspace import Workspace
 
 

@@ -3,8 +3,8 @@
 from release_audit.aggregates.presence import in_flows
 from release_audit.forms.counts import Counts
 from release_audit.forms.form import describe_place, describe_time
-from release_audit.policy import Policy
-from release_audit.protections.generalise import Generalised
+from release_audit.settings import Policy
+from release_audit.traces.generalise import Generalised
 from release_audit.workspace import Workspace
 
 

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
-from release_audit.attacks.engine.shards import Runner
+from release_audit.core.wording import cell_width
+from release_audit.engine.shards import Runner
 from release_audit.places import index_places
-from release_audit.policy import Gate, Policy, Release, exactly
-from release_audit.protections.generalise import Generalised
-from release_audit.wording import cell_width
+from release_audit.settings import Gate, Policy, Release, exactly
+from release_audit.traces.generalise import Generalised
 
 if TYPE_CHECKING:
-    from release_audit.gate.ledger import Ledger
+    from release_audit.store.ledger import Ledger
     from release_audit.workspace import Workspace
 
 _COMMON_KEYS = ("form", "time_precision", "bounds", "start", "days", "advance")

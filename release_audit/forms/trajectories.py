@@ -4,15 +4,15 @@ from fractions import Fraction
 
 import polars as pl
 
-from release_audit.attacks.engine.shards import Runner
+from release_audit.core.wording import share
+from release_audit.engine.shards import Runner
 from release_audit.forms.form import Built, Form, Shows, describe_place, describe_places, describe_time, too_little_kept
-from release_audit.gate.ledger import Ledger
-from release_audit.policy import Attribute, Policy, exactly
-from release_audit.protections.candidate import from_table, to_table
-from release_audit.protections.generalise import Generalised, generalise
-from release_audit.protections.sensitive_places import check_ids
+from release_audit.places.sensitive import check_ids
 from release_audit.protections.suppression import protect
-from release_audit.wording import share
+from release_audit.settings import Attribute, Policy, exactly
+from release_audit.store.ledger import Ledger
+from release_audit.traces.generalise import Generalised, generalise
+from release_audit.traces.table import from_table, to_table
 from release_audit.workspace import CANDIDATE, Workspace
 
 _PSEUDONYMS = {

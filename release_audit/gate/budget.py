@@ -5,9 +5,9 @@ from fractions import Fraction
 from itertools import count
 from typing import NamedTuple
 
-from release_audit.errors import GateError
-from release_audit.gate.ledger import Charge, Ledger
-from release_audit.policy import Budget, exactly
+from release_audit.core.errors import GateError
+from release_audit.settings import Budget, exactly
+from release_audit.store.ledger import Charge, Ledger
 
 
 class Account(NamedTuple):

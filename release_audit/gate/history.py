@@ -5,12 +5,13 @@ import re
 
 import polars as pl
 
-from release_audit.errors import GateError
-from release_audit.gate.ledger import Published
-from release_audit.gate.periods import Span, common, from_text
-from release_audit.home import Home, flush, replacing, write_whole
+from release_audit.core.errors import GateError
+from release_audit.core.periods import Span, common, from_text
 from release_audit.places import number_among
-from release_audit.workspace import CANDIDATE, Workspace, sha256_of
+from release_audit.store.files import flush, replacing, sha256_of, write_whole
+from release_audit.store.home import Home
+from release_audit.store.ledger import Published
+from release_audit.workspace import CANDIDATE, Workspace
 
 Releases = dict[str, Published]  # as `Ledger.releases` gives them
 

@@ -6,16 +6,17 @@ from pathlib import Path
 
 import polars as pl
 
-from release_audit.errors import HomeError
+from release_audit.core.errors import HomeError
+from release_audit.core.periods import common, shown
 from release_audit.forms import form_named
 from release_audit.forms.form import Shows
 from release_audit.gate.history import RELEASED, Releases, is_memory_of, published_table
-from release_audit.gate.ledger import Ledger, Published
 from release_audit.gate.manifest import MANIFEST
-from release_audit.gate.periods import common, shown
-from release_audit.home import Home
-from release_audit.policy import Policy
-from release_audit.workspace import CANDIDATE, Workspace, sha256_of
+from release_audit.settings import Policy
+from release_audit.store.files import sha256_of
+from release_audit.store.home import Home
+from release_audit.store.ledger import Ledger, Published
+from release_audit.workspace import CANDIDATE, Workspace
 
 _SEALED = f"{CANDIDATE}.record.json"
 

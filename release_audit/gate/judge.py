@@ -5,19 +5,19 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from release_audit.attacks.engine.cluster import cluster_pool
-from release_audit.attacks.engine.shards import Runner, threads
-from release_audit.errors import ClusterError, UnfinishedError
-from release_audit.forms.promises import check_given
-from release_audit.gate.attackers import ATTACKERS
-from release_audit.gate.attackers.trial import Attacker, Trial
+from release_audit.attackers.registry import ATTACKERS
+from release_audit.attackers.results import Result
+from release_audit.attackers.trial import Attacker, Trial
+from release_audit.core.errors import ClusterError, UnfinishedError
+from release_audit.core.periods import common
+from release_audit.engine.cluster import cluster_pool
+from release_audit.engine.shards import Runner, threads
 from release_audit.gate.history import before, covered, overlap_objections, overlapping, republishing
 from release_audit.gate.integrity import check_home
-from release_audit.gate.ledger import Ledger, Published
-from release_audit.gate.periods import common
-from release_audit.gate.results import Result
-from release_audit.gate.verdict import Verdict
-from release_audit.home import write_whole
+from release_audit.policy.promises import check_given
+from release_audit.store.files import write_whole
+from release_audit.store.ledger import Ledger, Published
+from release_audit.store.verdict import Verdict
 from release_audit.workspace import CANDIDATE, Workspace
 
 

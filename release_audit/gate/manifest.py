@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from release_audit.forms.form import Form, Shows
-from release_audit.gate.verdict import Verdict
 from release_audit.places import EDGES
-from release_audit.policy import FILE_KEYS, Policy
-from release_audit.workspace import sha256_of
+from release_audit.settings import FILE_KEYS, Policy
+from release_audit.store.files import sha256_of
+from release_audit.store.verdict import Verdict
 
 FORMAT_VERSION = 1
 MANIFEST = "datapackage.json"

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import polars as pl
 
-from release_audit.clock import with_iso_times
-from release_audit.errors import GateError, HomeError
+from release_audit.core.clock import with_iso_times
+from release_audit.core.errors import GateError, HomeError
 from release_audit.gate.history import covered, keep_release
 from release_audit.gate.judge import judge
-from release_audit.gate.ledger import Ledger, Published
 from release_audit.gate.manifest import MANIFEST, build_manifest, methods_note
-from release_audit.gate.verdict import Verdict
-from release_audit.home import flush
-from release_audit.workspace import CANDIDATE, Workspace, sha256_of
+from release_audit.store.files import flush, sha256_of
+from release_audit.store.ledger import Ledger, Published
+from release_audit.store.verdict import Verdict
+from release_audit.workspace import CANDIDATE, Workspace
 
 
 def publish(work: Workspace, ledger: Ledger, restore: bool = False) -> Path:

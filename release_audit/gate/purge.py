@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from release_audit.attackers.registry import ATTACKERS
+from release_audit.attackers.trial import showing
 from release_audit.forms.form import Shows
-from release_audit.gate.attackers import ATTACKERS
-from release_audit.gate.attackers.trial import showing
 from release_audit.gate.history import RELEASED
 from release_audit.gate.integrity import check_home
-from release_audit.gate.ledger import Ledger, Published
-from release_audit.home import TABLES, Home, tables_in, write_whole
-from release_audit.ingest.extracts import KEY
+from release_audit.store.extracts import KEY
+from release_audit.store.files import TABLES, tables_in, write_whole
+from release_audit.store.home import Home
+from release_audit.store.ledger import Ledger, Published
 
 # Release-audit 0.1 kept no list of the tables that it wrote.
 _UNLISTED = re.compile(r"(validated|ids|placed|places|promises|candidate|behind|compared|released)\.parquet")

@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from release_audit.errors import InputError
-from release_audit.gate.ledger import Ledger
+from release_audit.core.errors import InputError
 from release_audit.gate.manifest import FORMAT_VERSION, MANIFEST
-from release_audit.workspace import sha256_of
+from release_audit.store.files import sha256_of
+from release_audit.store.ledger import Ledger
 
 
 def verify_release(folder: Path, ledger: Ledger) -> list[str]:

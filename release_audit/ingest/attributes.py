@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import polars as pl
 
-from release_audit.ingest.values import FORMULA, as_degrees, as_text
-from release_audit.policy import Attribute
+from release_audit.core.values import FORMULA, as_degrees, as_text
+from release_audit.settings import Attribute
 
 UNKNOWN, OTHER = "unknown", "other"
 _NO_VALUE = [UNKNOWN, "na", "n/a", "#n/a", "nan", "null", "\\n", "-", "?"]  # as programs and people write it

@@ -3,18 +3,18 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
-from release_audit.frames import UserFrame
+from release_audit.core.columns import Picked, Wanted
+from release_audit.core.frames import UserFrame
+from release_audit.core.values import as_text
 from release_audit.ingest.catalogue import catalogue_in
-from release_audit.ingest.columns import Picked, Wanted
 from release_audit.ingest.positions import with_positions
 from release_audit.ingest.read import completed, wanted_columns
 from release_audit.ingest.validate import validate_rows
-from release_audit.ingest.values import as_text
 from release_audit.places import Locations
-from release_audit.policy import Input, Policy, as_policy
+from release_audit.settings import Policy, Release
+from release_audit.settings.arguments import settings_as_policy
 
 
 class Call(NamedTuple):
@@ -25,25 +25,19 @@ class Call(NamedTuple):
     ids: pl.Series  # each person's
 
 
-def read_call(traj: Any, settings: Mapping[str, Any]) -> Call:
+def read_call(traj: Any, settings: Mapping[str, Any], kind: type[Release]) -> Call:
     """`settings` are keys of [input] and [release], with `locations` as a catalogue. By default no row may be bad."""
     frame, keys = UserFrame(traj, "traj"), {"max_quarantined_share": 0.0, **settings}
     locations = keys.pop("locations", None)
     if locations is not None:
         table = locations.table.with_columns(as_text(locations.table["place"]))
         locations = Locations(table.select("place") if table["lat"].has_nulls() else table)
-    policy = settings_as_policy(keys)
+    policy = settings_as_policy(keys, kind)
     raw = completed(_pick(frame, wanted_columns(policy, locations is not None or policy.own_places)), policy)
     if locations is None and policy.own_places:
         locations = catalogue_in(raw)
     visits, ids, _, _ = validate_rows(raw.with_row_index("row").with_columns(part=1, ragged=False), policy, locations)
     return Call(frame, policy, locations, visits, ids["uid"])
-
-
-def settings_as_policy(settings: Mapping[str, Any]) -> Policy:
-    keys = {key: _plain(value) for key, value in settings.items() if value is not None}
-    content = {"input": {key: keys.pop(key) for key in Input.model_fields if key in keys}, "release": keys}
-    return as_policy(content, "The arguments")
 
 
 def columns_of(table: Any, argument: str, wanted: Wanted) -> pl.DataFrame | None:
@@ -54,8 +48,3 @@ def columns_of(table: Any, argument: str, wanted: Wanted) -> pl.DataFrame | None
 def _pick(frame: UserFrame, wanted: Wanted) -> Picked:
     columns = wanted.find(frame.names)
     return Picked(pl.DataFrame({role: frame.column(name) for role, name in columns.items()}), columns, frame.names)
-
-
-def _plain(value: Any) -> Any:
-    """Tuples, and NumPy's arrays and numbers, as TOML would give them."""
-    return np.asarray(value).tolist() if isinstance(value, tuple | np.ndarray | np.generic) else value

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import polars as pl
 
-from release_audit.errors import InputError, PolicyError
-from release_audit.ingest.columns import Wanted
+from release_audit.core.columns import Wanted
+from release_audit.core.errors import InputError, PolicyError
+from release_audit.core.text import read_file
+from release_audit.core.values import as_degrees, as_text, publishable_ids
 from release_audit.ingest.read import read_table
-from release_audit.ingest.values import as_degrees, as_text, publishable_ids
 from release_audit.places import Locations
-from release_audit.policy import Release, read_file
+from release_audit.settings import Release
 
 _KIND = "location_type"
 _CATALOGUE = Wanted({"location_id": None}, optional=("lat", "lng"), if_named=(_KIND,))

@@ -5,12 +5,12 @@ from datetime import datetime
 
 import polars as pl
 
-from release_audit.clock import in_zone, wall_clock, zone_named, zone_of
-from release_audit.errors import InputError
-from release_audit.ingest.columns import DATE, Picked, words_of
+from release_audit.core.clock import in_zone, wall_clock, zone_named, zone_of
+from release_audit.core.columns import DATE, Picked, words_of
+from release_audit.core.errors import InputError
+from release_audit.core.precision import bucket_seconds
 from release_audit.ingest.times import NO_DAY, mostly_clock, parse_times, sample_of
-from release_audit.policy import Input, Policy
-from release_audit.precision import bucket_seconds
+from release_audit.settings import Input, Policy
 
 # Notes that a part leaves on its rows until the times of all parts are read together.
 IN_UTC, HOURS_LATER = "<in utc>", "<hours later>"

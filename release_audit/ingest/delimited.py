@@ -11,9 +11,9 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from release_audit.errors import InputError
-from release_audit.frames import LOOKS_LIKE_DATA
-from release_audit.ingest.columns import Picked, Wanted, plausible_columns
+from release_audit.core.columns import Picked, Wanted, plausible_columns
+from release_audit.core.errors import InputError
+from release_audit.core.frames import LOOKS_LIKE_DATA
 
 _SEPARATORS = ",\t;| "
 _TOP_LINES = 50

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from release_audit.errors import InputError
-from release_audit.ingest.extracts import MOST_BYTES, is_data
+from release_audit.core.errors import InputError
+from release_audit.ingest.folders import MOST_BYTES, is_data
 
 MOST_EXPANSION = 200
 GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"

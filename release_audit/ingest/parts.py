@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import polars as pl
 
-from release_audit.clock import zone_of
-from release_audit.errors import InputError
+from release_audit.core.clock import zone_of
+from release_audit.core.errors import InputError
+from release_audit.core.values import as_text
 from release_audit.ingest.people import id_text
 from release_audit.ingest.times import ASK_FORMAT, sample_of
-from release_audit.ingest.values import as_text
-from release_audit.policy import Input
+from release_audit.settings import Input
 
 _GAP_DAYS = 14
 _DAY_AND_MONTH = r"^\s*(\d{1,2})[./-] ?(\d{1,2})[./-] ?(\d{4}|\d\d)\b"

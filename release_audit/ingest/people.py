@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from release_audit.errors import InputError
-from release_audit.ingest.values import as_text
-from release_audit.numbering import number_column
+from release_audit.core.errors import InputError
+from release_audit.core.values import as_text
+from release_audit.engine.numbering import number_column
 
 _KEPT_DIGITS = 15  # by a spreadsheet
 _PLACEHOLDER = (

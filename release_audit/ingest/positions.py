@@ -4,9 +4,9 @@ import re
 
 import polars as pl
 
-from release_audit.errors import InputError
-from release_audit.ingest.columns import HEMISPHERE, Picked
-from release_audit.ingest.values import as_degrees, as_text
+from release_audit.core.columns import HEMISPHERE, Picked
+from release_audit.core.errors import InputError
+from release_audit.core.values import as_degrees, as_text
 
 _SIDES = {"lat": (["N", "NORTH"], ["S", "SOUTH"]), "lng": (["E", "EAST"], ["W", "WEST"])}
 

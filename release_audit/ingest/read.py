@@ -10,18 +10,18 @@ import fastexcel
 import polars as pl
 import pyarrow as pa
 
-from release_audit.errors import InputError
-from release_audit.ingest.columns import Picked, Wanted
+from release_audit.core.columns import Picked, Wanted
+from release_audit.core.errors import InputError
+from release_audit.core.text import decode
 from release_audit.ingest.dating import with_dates
 from release_audit.ingest.delimited import read_delimited
-from release_audit.ingest.extracts import folder_values
+from release_audit.ingest.folders import folder_values
 from release_audit.ingest.packing import GZIP, ZIP, check_format, files_in, gunzip, is_workbook
 from release_audit.ingest.parts import Part, joined, naming
 from release_audit.ingest.positions import with_positions
 from release_audit.ingest.typed import check_rows, read_json_lines, read_parquet
 from release_audit.places import EDGES
-from release_audit.policy import Policy
-from release_audit.policy.files import decode
+from release_audit.settings import Policy
 
 _DAMAGE = (
     pl.exceptions.PolarsError,

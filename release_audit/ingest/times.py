@@ -4,9 +4,9 @@ from itertools import product
 
 import polars as pl
 
-from release_audit.clock import YEAR_US, YEARS, in_zone, zone_of
-from release_audit.errors import InputError
-from release_audit.ingest.values import as_text
+from release_audit.core.clock import YEAR_US, YEARS, in_zone, zone_of
+from release_audit.core.errors import InputError
+from release_audit.core.values import as_text
 
 _SAMPLE = 200
 _EPOCH_SECONDS = (631_152_000, 4_102_444_800)  # 1990 to 2100, so that a number's size shows its unit

@@ -10,9 +10,9 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet
 
-from release_audit.errors import InputError
-from release_audit.ingest.columns import Picked, Wanted, plausible_columns
-from release_audit.ingest.extracts import MOST_BYTES
+from release_audit.core.columns import Picked, Wanted, plausible_columns
+from release_audit.core.errors import InputError
+from release_audit.ingest.folders import MOST_BYTES
 
 MOST_ROWS = 200_000_000
 

@@ -9,15 +9,15 @@ import pandera.polars as pa
 import polars as pl
 from pandera.errors import SchemaError, SchemaErrors
 
-from release_audit.clock import wall_clock
-from release_audit.errors import GateError, InputError
+from release_audit.core.clock import wall_clock
+from release_audit.core.errors import GateError, InputError
+from release_audit.core.values import as_degrees, as_text
+from release_audit.engine.numbering import number_column
 from release_audit.ingest.attributes import read_attribute
 from release_audit.ingest.dating import read_times
 from release_audit.ingest.people import number_people
-from release_audit.ingest.values import as_degrees, as_text
-from release_audit.numbering import number_column
 from release_audit.places import EDGES, Locations, centres, in_range, is_rectangle, within
-from release_audit.policy import Policy, Release
+from release_audit.settings import Policy, Release
 
 _LAT, _LNG = pl.col("lat"), pl.col("lng")
 

@@ -8,13 +8,13 @@ import polars as pl
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import cdist as text_distances
 
-from release_audit.attacks.engine.arrays import offsets
-from release_audit.attacks.engine.compiled import Floats, Ids, Keys
-from release_audit.attacks.engine.profiles import Profiles
-from release_audit.errors import InputError
+from release_audit.core.errors import InputError
+from release_audit.engine.arrays import offsets
+from release_audit.engine.compiled import Floats, Ids, Keys
+from release_audit.engine.numbering import number_column
+from release_audit.engine.profiles import Profiles
 from release_audit.linkage.components import Component, Computed, Difference, Shares
 from release_audit.linkage.regions import RawValues, is_region
-from release_audit.numbering import number_column
 
 RARITY: dict[str, Callable[[Floats, int], Floats]] = {
     "idf": lambda count, rows: np.log(rows / count),

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from release_audit.attacks.engine.arrays import group
-from release_audit.attacks.engine.compiled import Floats, Ids, Keys, kernel
-from release_audit.attacks.engine.profiles import Profiles
-from release_audit.errors import InputError
+from release_audit.core.errors import InputError
+from release_audit.engine.arrays import group
+from release_audit.engine.compiled import Floats, Ids, Keys, kernel
+from release_audit.engine.profiles import Profiles
 
 MOST_PAIRS = 400_000_000  # for components that must look at every pair more than once
 MOST_HELD_PAIRS = 25_000_000  # for results that hold every pair at once

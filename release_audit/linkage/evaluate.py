@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from release_audit.errors import InputError
+from release_audit.core.errors import InputError
 from release_audit.linkage.matching import confidence_of, draw_leaders
 from release_audit.linkage.scores import Scores, warn
 from release_audit.linkage.standing import TOLERANCE, snap

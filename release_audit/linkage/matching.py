@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.compiled import Floats, Keys
-from release_audit.errors import InputError
+from release_audit.core.errors import InputError
+from release_audit.engine.compiled import Floats, Keys
 from release_audit.linkage.components import chunks
 from release_audit.linkage.scores import Scores, check_option, warn
 from release_audit.linkage.standing import TOLERANCE, Standing, snap

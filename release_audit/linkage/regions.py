@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.compiled import Floats, Mask
-from release_audit.errors import InputError
+from release_audit.core.errors import InputError
+from release_audit.engine.compiled import Floats, Mask
 
 RULES = ("auto", "exact", "prefix", "interval")
 

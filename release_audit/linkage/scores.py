@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.compiled import Floats, Keys
-from release_audit.errors import InputError
+from release_audit.core.errors import InputError
+from release_audit.engine.compiled import Floats, Keys
 from release_audit.linkage.components import MOST_HELD_PAIRS, Component, check_pairs
 from release_audit.linkage.standing import TOLERANCE, Standing, stand
 

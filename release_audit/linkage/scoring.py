@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from release_audit.errors import InputError
-from release_audit.frames import UserFrame
+from release_audit.core.errors import InputError
+from release_audit.core.frames import UserFrame
 from release_audit.linkage import columns as kinds
 from release_audit.linkage.columns import Column, Containment
 from release_audit.linkage.components import MOST_HELD_PAIRS, Component, Computed, WeightedSum, check_pairs, mid_ranks

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from release_audit.attacks.engine.compiled import Floats, Keys
+from release_audit.engine.compiled import Floats, Keys
 from release_audit.linkage.components import MOST_HELD_PAIRS, Component, Difference, chunks
 from release_audit.linkage.standing import TOLERANCE, Standing, hit, near, summarise
 

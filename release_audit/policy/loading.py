@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from release_audit.errors import PolicyError
-from release_audit.policy.files import read_text
-from release_audit.policy.release import FILE_KEYS
-from release_audit.policy.sensitive import Attribute
-from release_audit.policy.whole import FORMAT_VERSION, Policy
+from release_audit.core.errors import PolicyError
+from release_audit.core.text import read_text
+from release_audit.settings.policy import FORMAT_VERSION, Policy
+from release_audit.settings.release import FILE_KEYS
+from release_audit.settings.sensitive import Attribute
 
 
 def load_policy(path: Path) -> Policy:

@@ -1,1 +1,1 @@
-"""From validated visits to the candidate: the exact table that would be published."""
+"""What is removed from traces to make them pass, and what that costs."""

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from release_audit.attacks.engine.arrays import ranges
-from release_audit.attacks.engine.compiled import Ids, Mask, kernel, prefetch, step
-from release_audit.attacks.engine.profiles import Profiles
+from release_audit.engine.arrays import ranges
+from release_audit.engine.compiled import Ids, Mask, kernel, prefetch, step
+from release_audit.engine.profiles import Profiles
 
 TRIES = 12  # splits for each length of pattern; ten times as many keep about 1% more
 _NOISE = 1.5

@@ -17,18 +17,18 @@ import polars as pl
 
 from release_audit.attacks import knowledge
 from release_audit.attacks.combined import enough_twins, narrow_by_mixes
-from release_audit.attacks.engine.arrays import gather, pair, ranges
-from release_audit.attacks.engine.compiled import Ids, Mask
-from release_audit.attacks.engine.profiles import Profiles
-from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.models import MODELS
-from release_audit.attacks.visits import Visits
-from release_audit.errors import WorkLimitError
+from release_audit.core.errors import WorkLimitError
+from release_audit.engine.arrays import gather, pair, ranges
+from release_audit.engine.compiled import Ids, Mask
+from release_audit.engine.profiles import Profiles
+from release_audit.engine.shards import Runner
+from release_audit.engine.visits import Visits
 from release_audit.ingest.attributes import UNKNOWN
-from release_audit.policy import Gate, Policy, exactly
-from release_audit.protections.generalise import Generalised
 from release_audit.protections.grouping import group_identical
 from release_audit.protections.withholding import withhold
+from release_audit.settings import Gate, Policy, exactly
+from release_audit.traces.generalise import Generalised
 
 _PATIENT_ABOVE = 200  # failing profiles
 _COUNTED_TO = 64  # times the crowd that the mean risk stands for; larger ones barely move the mean

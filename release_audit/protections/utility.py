@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from release_audit.attacks.engine.compiled import Ids
-from release_audit.clock import wall_clock
+from release_audit.core.clock import wall_clock
+from release_audit.engine.compiled import Ids
 from release_audit.places import Locations, describe_cells, distance_m, index_cells, look_up
-from release_audit.policy import Release
-from release_audit.protections.generalise import Generalised
+from release_audit.settings import Release
+from release_audit.traces.generalise import Generalised
 
 SAMPLE_PEOPLE = 25_000
 _MOST_AREAS = 400

@@ -11,10 +11,10 @@ from fractions import Fraction
 import polars as pl
 
 from release_audit.anonymity.classes import describe_classes
-from release_audit.attacks.inferring import disclosure
+from release_audit.anonymity.disclosure import disclosure
 from release_audit.ingest.attributes import UNKNOWN, meanings
-from release_audit.policy import Inference, Policy, exactly
-from release_audit.protections.generalise import Generalised
+from release_audit.settings import Inference, Policy, exactly
+from release_audit.traces.generalise import Generalised
 
 _TIGHTER = 0.9
 _HELD = pl.col("held")

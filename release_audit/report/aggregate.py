@@ -4,11 +4,11 @@ from typing import Any
 
 import polars as pl
 
-from release_audit import wording
 from release_audit.aggregates.closeness import accuracy_of
-from release_audit.attacks.engine.shards import Runner
-from release_audit.gate.verdict import Verdict
+from release_audit.core import wording
+from release_audit.engine.shards import Runner
 from release_audit.report import charts
+from release_audit.store.verdict import Verdict
 from release_audit.suggest.findings import Suggestions
 from release_audit.workspace import CANDIDATE, Workspace
 

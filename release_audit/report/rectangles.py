@@ -4,13 +4,13 @@ from typing import Any
 
 import polars as pl
 
-from release_audit.attacks.engine.shards import Runner
 from release_audit.cloaking.grid import Grid
 from release_audit.cloaking.query import beside_truth, best_min_prob, cell_figures, errors_of, exact_figures, is_dense
-from release_audit.errors import InputError
-from release_audit.gate.verdict import Verdict
+from release_audit.core.errors import InputError
+from release_audit.engine.shards import Runner
 from release_audit.report import charts
 from release_audit.report.traces import fewest_on_map
+from release_audit.store.verdict import Verdict
 from release_audit.suggest.findings import Suggestions
 from release_audit.workspace import Workspace
 

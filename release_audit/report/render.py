@@ -7,15 +7,15 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from release_audit import wording
-from release_audit.attacks.engine.shards import Runner
+from release_audit.attackers.registry import ATTACKERS
+from release_audit.core import wording
+from release_audit.engine.shards import Runner
 from release_audit.forms.form import Shows
-from release_audit.gate.attackers import ATTACKERS
 from release_audit.gate.budget import account
 from release_audit.gate.judge import judge
-from release_audit.gate.ledger import Ledger
-from release_audit.gate.verdict import Verdict
-from release_audit.home import write_whole
+from release_audit.store.files import write_whole
+from release_audit.store.ledger import Ledger
+from release_audit.store.verdict import Verdict
 from release_audit.workspace import Workspace
 
 # Each part is a template here, and a module whose `context` measures what it shows.

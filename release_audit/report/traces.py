@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.models import MODELS, Model
-from release_audit.attacks.visits import Visits
-from release_audit.errors import UnfinishedError
-from release_audit.gate.verdict import Verdict
+from release_audit.core.errors import UnfinishedError
+from release_audit.core.wording import share
+from release_audit.engine.shards import Runner
+from release_audit.engine.visits import Visits
 from release_audit.places import POSITION
-from release_audit.policy import Gate, Release
-from release_audit.protections.generalise import assign_places, generalise
 from release_audit.protections.utility import Utility, Yardstick, measure
 from release_audit.report import charts
+from release_audit.settings import Gate, Release
+from release_audit.store.verdict import Verdict
 from release_audit.suggest.findings import Suggestions
-from release_audit.wording import share
+from release_audit.traces.generalise import assign_places, generalise
 from release_audit.workspace import Workspace
 
 MOST_TARGETS = 2_000

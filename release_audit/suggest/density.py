@@ -12,8 +12,8 @@ import polars as pl
 
 from release_audit.aggregates.closeness import accuracy_of
 from release_audit.aggregates.density.mechanisms import cost, measure
-from release_audit.clock import wall_clock
-from release_audit.errors import PolicyError
+from release_audit.core.clock import wall_clock
+from release_audit.core.errors import PolicyError
 from release_audit.forms.density import compared, domain_of
 from release_audit.gate.budget import overspending
 from release_audit.suggest.rehearsal import Rehearsal

@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from release_audit.aggregates.closeness import Accuracy
-from release_audit.policy import Policy, Release
 from release_audit.protections.utility import Utility
+from release_audit.settings import Policy, Release
 
 SUGGESTIONS = "suggestions"  # the record in the workspace
 

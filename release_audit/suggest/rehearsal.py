@@ -10,17 +10,17 @@ import polars as pl
 
 from release_audit import preparation
 from release_audit.aggregates.closeness import accuracy_of
-from release_audit.attacks.engine.shards import Runner
-from release_audit.errors import InputError, PolicyError, UnfinishedError
+from release_audit.attackers.registry import ATTACKERS
+from release_audit.attackers.results import Result
+from release_audit.attackers.trial import Trial
+from release_audit.core.errors import InputError, PolicyError, UnfinishedError
+from release_audit.engine.shards import Runner
 from release_audit.forms.form import Shows
-from release_audit.forms.promises import ungiven
-from release_audit.gate.attackers import ATTACKERS
-from release_audit.gate.attackers.trial import Trial
 from release_audit.gate.history import before
-from release_audit.gate.ledger import Ledger
-from release_audit.gate.results import Result
 from release_audit.ingest.validate import Validated
+from release_audit.policy.promises import ungiven
 from release_audit.protections.utility import Yardstick, measure
+from release_audit.store.ledger import Ledger
 from release_audit.suggest.findings import Suggestion
 from release_audit.workspace import CANDIDATE, Record, Workspace
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
+from release_audit.core.periods import visited
 from release_audit.forms.form import Shows
 from release_audit.gate.history import overlap_objections, overlapping, republishing
 from release_audit.gate.integrity import check_home
-from release_audit.gate.ledger import Ledger
-from release_audit.gate.periods import visited
 from release_audit.ingest.validate import validate_rows
+from release_audit.store.ledger import Ledger
 from release_audit.suggest.density import suggest_density
 from release_audit.suggest.findings import Suggestions, premises
 from release_audit.suggest.rehearsal import Rehearsal

@@ -9,12 +9,12 @@ import numpy as np
 from release_audit.aggregates.membership.exposure import Limits
 from release_audit.aggregates.presence import Presence, at_places, in_flows
 from release_audit.aggregates.trimming import aim
-from release_audit.attacks.engine.compiled import Floats
-from release_audit.errors import InputError
-from release_audit.policy import Gate, Release
-from release_audit.precision import start_of_bucket
-from release_audit.protections.generalise import assign_places
+from release_audit.core.errors import InputError
+from release_audit.core.precision import start_of_bucket
+from release_audit.engine.compiled import Floats
+from release_audit.settings import Gate, Release
 from release_audit.suggest.rehearsal import Rehearsal
+from release_audit.traces.generalise import assign_places
 
 _PRECISIONS = ("year", "month", "week", "day", "6h", "hour", "15m")
 _RESOLUTIONS = range(2, 11)

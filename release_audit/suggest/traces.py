@@ -11,15 +11,15 @@ import numpy as np
 import polars as pl
 
 from release_audit.attacks import knowledge
-from release_audit.attacks.engine.shards import core_count
+from release_audit.core.precision import start_of_bucket
+from release_audit.engine.shards import core_count
 from release_audit.forms.form import Shows
-from release_audit.policy import Release
-from release_audit.precision import start_of_bucket
-from release_audit.protections.generalise import Generalised, assign_places, generalise
 from release_audit.protections.grouping import group_identical
 from release_audit.protections.utility import SAMPLE_PEOPLE, sample_rows
+from release_audit.settings import Release
 from release_audit.suggest.findings import Estimate
 from release_audit.suggest.rehearsal import Rehearsal
+from release_audit.traces.generalise import Generalised, assign_places, generalise
 
 _PRECISIONS = ("15m", "hour", "6h", "day", "week", "month", "year")
 _PSEUDONYMS = ("per_release", "per_week", "per_day")

@@ -21,10 +21,10 @@ from release_audit.aggregates.density.curator import Curator, rho_for
 from release_audit.aggregates.density.domain import covering_cells, public_domain
 from release_audit.aggregates.density.mechanisms import MECHANISMS
 from release_audit.aggregates.density.selfcheck import check
-from release_audit.aggregates.density.zones import read_zones
 from release_audit.aggregates.presence import at_places
-from release_audit.ingest.calls import settings_as_policy
-from release_audit.policy import Release
+from release_audit.places.zones import read_zones
+from release_audit.settings import Release
+from release_audit.settings.arguments import settings_as_policy
 from tests.scenes import CROWDED, MONDAY, visits
 
 DOMAIN = {"bounds": [47.9, 1.9, 48.8, 3.1], "start": date(2026, 3, 2), "days": 1, "h3_resolution": 4}

@@ -17,8 +17,8 @@ from release_audit.aggregates.membership.leverage import Counted, leverage
 from release_audit.aggregates.presence import Presence, at_places
 from release_audit.aggregates.trimming import trim
 from release_audit.city import city
-from release_audit.policy import Release
-from release_audit.protections.generalise import assign_places
+from release_audit.settings import Release
+from release_audit.traces.generalise import assign_places
 from tests.scenes import visits
 
 LIMITS = Limits(0.6, 0.7)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import release_audit as ra
-from release_audit.attacks.engine import shards
+from release_audit.engine import shards
 
 PLACES = {name: (48.0 + i / 10, 2.0) for i, name in enumerate("ABCDEFG")}
 WITH_K = [getattr(ra, name) for name in ra.__all__ if name.endswith("_risk") and name != "home_work_risk"]

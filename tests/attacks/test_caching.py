@@ -4,14 +4,14 @@ from importlib import import_module
 import pytest
 from numba.core.caching import _CacheLocator
 
-from release_audit.attacks.engine import caching
+from release_audit.engine import caching
 
 SOURCES = {
     "__init__": "",
     "far": "SIZE = 1",
     "near": "from . import far\nSIZE = far.SIZE",
     "unrelated": "",
-    "kernels": """from release_audit.attacks.engine.compiled import kernel
+    "kernels": """from release_audit.engine.compiled import kernel
 from tiny.near import SIZE
 @kernel
 def size():

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
-from release_audit.attacks.engine import cluster, shards
-from release_audit.attacks.engine.cluster import cluster_pool
-from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.models import MODELS
-from release_audit.policy import Gate
+from release_audit.engine import cluster, shards
+from release_audit.engine.cluster import cluster_pool
+from release_audit.engine.shards import Runner
+from release_audit.settings import Gate
 from tests.attacks.test_knowledge import indexed, town
 from tests.scenes import CROWDED
 

@@ -11,13 +11,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from release_audit.attackers.singling_out import ATTACKERS
 from release_audit.attacks import combined
-from release_audit.attacks.engine.shards import Runner
 from release_audit.attacks.models import MODELS
-from release_audit.errors import WorkLimitError
-from release_audit.gate.attackers.singling_out import ATTACKERS
-from release_audit.policy import Gate, Policy
+from release_audit.core.errors import WorkLimitError
+from release_audit.engine.shards import Runner
 from release_audit.protections.suppression import suppress
+from release_audit.settings import Gate, Policy
 from tests import oracle
 from tests.attacks.test_knowledge import indexed
 from tests.scenes import MONDAY, visits

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from release_audit.attacks import knowledge
-from release_audit.attacks.engine import bit_table, shards, subset_kernel
-from release_audit.attacks.engine.arrays import rank
-from release_audit.attacks.engine.shards import Runner
-from release_audit.attacks.visits import index_visits
+from release_audit.engine import bit_table, shards, subset_kernel
+from release_audit.engine.arrays import rank
+from release_audit.engine.shards import Runner
+from release_audit.engine.visits import index_visits
 from tests import oracle
 
 ATTACKS = {

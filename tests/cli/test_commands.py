@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from release_audit.gate.ledger import Ledger
+from release_audit.store.ledger import Ledger
 from tests.scenes import CROWDED, DENSITY, MONDAY, RISKY, command, visits
 
 

@@ -16,10 +16,10 @@ from pkgutil import resolve_name
 import psutil
 import pytest
 
-from release_audit.gate import ledger
-from release_audit.gate.ledger import Ledger
 from release_audit.gate.verify import verify_release
-from release_audit.home import Home
+from release_audit.store import ledger
+from release_audit.store.home import Home
+from release_audit.store.ledger import Ledger
 from tests.scenes import CROWDED, DENSITY, MONDAY, command, visits
 
 pytestmark = pytest.mark.slow
@@ -83,12 +83,12 @@ STAGES = {
         "release_audit.gate.publish.keep_release",
     ],
     "density": [
-        "release_audit.gate.ledger.Ledger.record_charge",
+        "release_audit.store.ledger.Ledger.record_charge",
         "release_audit.forms.density.measure",
-        "release_audit.gate.ledger.Ledger.record_measurement",
-        "release_audit.gate.ledger.Ledger.record_verdict",
+        "release_audit.store.ledger.Ledger.record_measurement",
+        "release_audit.store.ledger.Ledger.record_verdict",
         "release_audit.gate.publish.flush",
-        "release_audit.gate.ledger.Ledger.record_release",
+        "release_audit.store.ledger.Ledger.record_release",
         "pathlib.Path.rename",
     ],
 }

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 from release_audit import workspace
-from release_audit.home import Home
+from release_audit.store.home import Home
 from tests.scenes import CROWDED, DENSITY, command
 
 pytestmark = pytest.mark.slow

@@ -8,13 +8,13 @@ import polars as pl
 import pytest
 
 from release_audit import preparation
+from release_audit.core.errors import PolicyError
 from release_audit.defs import automation
 from release_audit.defs.automation import request_runs
 from release_audit.defs.build import JOB, build_definitions
 from release_audit.defs.instance import open_instance
 from release_audit.defs.run import audit_extract
-from release_audit.errors import PolicyError
-from release_audit.gate.ledger import Ledger
+from release_audit.store.ledger import Ledger
 from tests.scenes import CROWDED, MONDAY, RISKY, visits
 
 AT_ONCE = "[inbox]\nsettle_seconds = 0\n"

@@ -8,9 +8,9 @@ import shapely
 
 from release_audit.cloaking import dense_areas
 from release_audit.cloaking.grid import Grid
-from release_audit.gate.ledger import Ledger
 from release_audit.gate.verify import verify_release
 from release_audit.places import EDGES
+from release_audit.store.ledger import Ledger
 from tests.scenes import CROWDED, MONDAY, RISKY, Scene, visits
 
 CLOAKED = "[release]\nform = 'cloaked'\n"

@@ -3,8 +3,8 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from release_audit.gate.ledger import Ledger
 from release_audit.gate.verify import verify_release
+from release_audit.store.ledger import Ledger
 from tests.scenes import ATTACKS, CROWDED, MONDAY, PREPARE, RISKY, visits
 
 

@@ -7,12 +7,13 @@ from datetime import date, timedelta
 import pytest
 
 from release_audit.aggregates.density.curator import Curator
-from release_audit.errors import GateError, PolicyError
+from release_audit.core.errors import GateError, PolicyError
 from release_audit.forms import density
 from release_audit.gate.budget import account, measure_once
-from release_audit.gate.ledger import Ledger
 from release_audit.gate.verify import verify_release
-from release_audit.policy import Budget, as_policy
+from release_audit.policy.loading import as_policy
+from release_audit.settings import Budget
+from release_audit.store.ledger import Ledger
 from tests.scenes import CROWDED, DENSITY, MONDAY, PREPARE, RISKY, Scene, command, visits
 
 FOLDER = "density-2026-03-02-to-2026-03-02"

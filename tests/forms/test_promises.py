@@ -1,8 +1,8 @@
 import pytest
 
-from release_audit.forms.promises import ungiven
-from release_audit.policy import load_policy
-from release_audit.presets import preset_policy
+from release_audit.policy.loading import load_policy
+from release_audit.policy.presets import preset_policy
+from release_audit.policy.promises import ungiven
 from tests.scenes import ATTACKS, CROWDED, PREPARE
 
 

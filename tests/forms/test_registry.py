@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import polars as pl
 
 from release_audit.forms.form import Built, Form
-from release_audit.policy import release as policy
+from release_audit.settings import release as policy
 from tests.scenes import CROWDED
 
 

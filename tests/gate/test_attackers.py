@@ -8,14 +8,14 @@ import polars as pl
 import pytest
 
 from release_audit.attacks import linking
+from release_audit.attacks.habits import as_traces
 from release_audit.attacks.linking import CONFIGURATIONS, link
 from release_audit.attacks.models import MODELS
-from release_audit.attacks.traces import as_traces
 from release_audit.city import city
-from release_audit.gate.ledger import Ledger
 from release_audit.gate.purge import purge
-from release_audit.policy import Release
-from release_audit.protections.generalise import assign_places, generalise
+from release_audit.settings import Release
+from release_audit.store.ledger import Ledger
+from release_audit.traces.generalise import assign_places, generalise
 from tests.scenes import CROWDED, MONDAY, visits
 
 DAY, WEEK = timedelta(days=1), timedelta(weeks=1)

@@ -6,9 +6,9 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from release_audit.errors import GateError, HomeError
-from release_audit.gate.ledger import Ledger
+from release_audit.core.errors import GateError, HomeError
 from release_audit.gate.purge import purge
+from release_audit.store.ledger import Ledger
 from tests.scenes import CROWDED, DENSITY, MONDAY, visits
 
 IRP = "[release]\nform = 'cloaked'\npartitioning = 'irp'\n[gate]\nmax_risk = 1.0"

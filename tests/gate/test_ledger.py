@@ -4,10 +4,10 @@ import sys
 import duckdb
 import pytest
 
-from release_audit.errors import HomeError
-from release_audit.gate import ledger
-from release_audit.gate.ledger import Ledger
+from release_audit.core.errors import HomeError
 from release_audit.gate.verify import verify_release
+from release_audit.store import ledger
+from release_audit.store.ledger import Ledger
 from tests.scenes import CROWDED, RISKY
 
 

@@ -5,7 +5,7 @@ import frictionless
 import polars as pl
 import pytest
 
-from release_audit.workspace import sha256_of
+from release_audit.store.files import sha256_of
 from tests.scenes import DENSITY, visits
 
 COUNTED = "\n[gate]\nmax_membership_auc = 1.0"

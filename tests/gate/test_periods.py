@@ -6,9 +6,9 @@ from itertools import pairwise
 import polars as pl
 import pytest
 
-from release_audit.gate.ledger import Ledger
-from release_audit.gate.periods import common, shown, visited
-from release_audit.precision import start_of_bucket
+from release_audit.core.periods import common, shown, visited
+from release_audit.core.precision import start_of_bucket
+from release_audit.store.ledger import Ledger
 from tests.scenes import CROWDED, MONDAY, visits
 
 WEEK = timedelta(weeks=1)

@@ -11,12 +11,12 @@ import polars as pl
 import pytest
 
 from release_audit.attacks import knowledge
-from release_audit.attacks.engine import shards
+from release_audit.core.errors import GateError
 from release_audit.defs import assets
-from release_audit.errors import GateError
-from release_audit.gate.ledger import Ledger
+from release_audit.engine import shards
 from release_audit.gate.purge import purge
 from release_audit.gate.verify import verify_release
+from release_audit.store.ledger import Ledger
 from tests.scenes import ATTACKS, CROWDED, PREPARE, RISKY, Scene, command, visits
 
 AUDIT = [*PREPARE, *ATTACKS, "risk_verdict"]
@@ -122,7 +122,7 @@ def test_reexecuting_only_the_publisher_of_a_blocked_run(scene, monkeypatch):
 
 def audit_job():
     from release_audit.defs.build import JOB, build_pipeline
-    from release_audit.home import Home
+    from release_audit.store.home import Home
 
     return build_pipeline(Home.locate()).resolve_job_def(JOB)
 

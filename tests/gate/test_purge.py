@@ -1,8 +1,8 @@
 import polars as pl
 
-from release_audit.gate.ledger import Ledger
 from release_audit.gate.purge import purge
-from release_audit.policy import Policy
+from release_audit.settings import Policy
+from release_audit.store.ledger import Ledger
 from release_audit.workspace import Workspace
 from tests.scenes import RISKY
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from release_audit.gate.results import judge_crowds
-from release_audit.policy import Gate
+from release_audit.attackers.results import judge_crowds
+from release_audit.settings import Gate
 
 
 def judged(crowds, **gate):

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from release_audit.errors import InputError
-from release_audit.gate.ledger import Charge, Ledger
-from release_audit.home import Home
-from release_audit.ingest.extracts import KEY, read_parts, register
-from release_audit.ingest.inbox import complete_extracts
-from release_audit.policy import Policy, Release
+from release_audit.core.errors import InputError
+from release_audit.settings import Policy, Release
+from release_audit.store.extracts import KEY, read_parts, register
+from release_audit.store.home import Home
+from release_audit.store.inbox import complete_extracts
+from release_audit.store.ledger import Charge, Ledger
 from release_audit.workspace import Workspace
 from tests.scenes import CROWDED
 

@@ -11,10 +11,10 @@ import pytest
 import xlsxwriter
 
 from release_audit.cloaking.promises import LEVELS_COLUMNS
-from release_audit.errors import InputError
+from release_audit.core.errors import InputError
 from release_audit.ingest.read import read_extract, read_table
 from release_audit.ingest.validate import validate_rows
-from release_audit.policy import Input, Policy, Release
+from release_audit.settings import Input, Policy, Release
 
 HEADER = "uid,datetime,lat,lng\n"
 CLEAN = HEADER + "Zoé,2024-03-13 10:00:00,48.5,2.25\nZoë,2024-03-14 11:30:00,-33.125,151\nZoé,2024-03-15 00:00:00,1,2\n"

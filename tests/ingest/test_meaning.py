@@ -17,12 +17,13 @@ import xlsxwriter
 
 from release_audit.cloaking.api import cloak
 from release_audit.cloaking.promises import LEVELS_COLUMNS, PRIOR_COLUMNS
-from release_audit.errors import InputError
-from release_audit.frames import UserFrame
+from release_audit.core.errors import InputError
+from release_audit.core.frames import UserFrame
+from release_audit.core.text import read_text
 from release_audit.ingest.catalogue import read_catalogue
 from release_audit.ingest.read import read_extract, read_table
 from release_audit.ingest.validate import validate_rows
-from release_audit.policy import Attribute, Policy, Release, read_text
+from release_audit.settings import Attribute, Policy, Release
 from tests.ingest.test_files import CLEAN, HEADER, TABLE, saved, validated
 
 CHICAGO = {"timezone": "America/Chicago"}

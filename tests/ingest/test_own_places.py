@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 from release_audit.aggregates import count_people, private_density
-from release_audit.errors import InputError, PolicyError
-from release_audit.policy import Input, Policy, Release
+from release_audit.core.errors import InputError, PolicyError
+from release_audit.settings import Input, Policy, Release
 from tests.scenes import CROWDED
 
 AT_STOPS = CROWDED.select("uid", "datetime", stop=pl.format("S{}", pl.col("lat").rank("dense")))

@@ -8,10 +8,10 @@ import pytest
 
 from release_audit import unique_location_risk
 from release_audit.cloaking.api import cloak
-from release_audit.errors import InputError
-from release_audit.home import Home
-from release_audit.ingest.recognising import recognised_keys
-from release_audit.keying import person_keys
+from release_audit.core.errors import InputError
+from release_audit.core.keys import person_keys
+from release_audit.store.home import Home
+from release_audit.store.recognising import recognised_keys
 from tests.ingest.test_files import HEADER, saved, validated
 
 UUID = "02f4b342-742a-8063-1f26-42aadcded204"

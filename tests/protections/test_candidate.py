@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from release_audit.policy import Release
-from release_audit.protections.candidate import from_table, to_table
-from release_audit.protections.generalise import assign_places, generalise
+from release_audit.settings import Release
+from release_audit.traces.generalise import assign_places, generalise
+from release_audit.traces.table import from_table, to_table
 
 PARIS = ZoneInfo("Europe/Paris")
 

@@ -3,10 +3,10 @@ import polars as pl
 import pytest
 
 from release_audit.anonymity import attribute_inference
-from release_audit.errors import InputError, PolicyError
+from release_audit.core.errors import InputError, PolicyError
 from release_audit.places import Locations, as_places, distance_m, index_places
-from release_audit.policy import Policy
-from release_audit.protections.sensitive_places import at_sensitive_places, check_ids, sensitive_among, unmatched
+from release_audit.places.sensitive import at_sensitive_places, check_ids, sensitive_among, unmatched
+from release_audit.settings import Policy
 from tests.scenes import PLACES, visits
 
 METRE = 1 / 111_195  # of latitude, in degrees

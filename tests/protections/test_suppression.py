@@ -4,9 +4,9 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from release_audit.attacks.engine.shards import Runner
-from release_audit.policy import Gate
+from release_audit.engine.shards import Runner
 from release_audit.protections.suppression import suppress
+from release_audit.settings import Gate
 from tests import oracle
 from tests.attacks.test_knowledge import ATTACKS, indexed
 from tests.scenes import CROWDED, RISKY, visits

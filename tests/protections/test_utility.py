@@ -5,9 +5,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from release_audit.policy import Release
-from release_audit.protections.generalise import assign_places, generalise
 from release_audit.protections.utility import Yardstick, measure
+from release_audit.settings import Release
+from release_audit.traces.generalise import assign_places, generalise
 from tests.scenes import MONDAY, PLACES, visits
 
 

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from release_audit.attacks.engine.shards import Runner
-from release_audit.gate.attackers import inference, linkage, relinking
-from release_audit.policy import Policy
-from release_audit.protections.candidate import from_table, to_table
-from release_audit.protections.generalise import assign_places, generalise
+from release_audit.attackers import inference, linkage, relinking
+from release_audit.engine.shards import Runner
 from release_audit.protections.suppression import protect
+from release_audit.settings import Policy
+from release_audit.traces.generalise import assign_places, generalise
+from release_audit.traces.table import from_table, to_table
 from tests.scenes import MONDAY, visits
 
 DAY = timedelta(days=1)

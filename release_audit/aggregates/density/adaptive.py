@@ -18,8 +18,8 @@ from release_audit.aggregates.density.bounding import UNIT, clipped_sum
 from release_audit.aggregates.density.curator import Curator
 from release_audit.aggregates.density.domain import Domain
 from release_audit.aggregates.density.pooling import Neighbours, count_patterns
-from release_audit.attacks.engine.compiled import Floats
-from release_audit.attacks.visits import Visits
+from release_audit.engine.compiled import Floats
+from release_audit.engine.visits import Visits
 
 # Shares of rho. What they leave goes to the table and the two measurements of rhythms.
 _SHARES = {"activity": 0.01, "total": 0.02, "buckets": 0.05, "places": 0.08, "busy people": 0.04}

@@ -9,8 +9,8 @@ from scipy.fft import dct, idct
 from release_audit.aggregates.density.bounding import UNIT, sampled_table
 from release_audit.aggregates.density.curator import Curator
 from release_audit.aggregates.density.domain import Domain
-from release_audit.attacks.engine.compiled import Floats, Keys
-from release_audit.attacks.visits import Visits
+from release_audit.engine.compiled import Floats, Keys
+from release_audit.engine.visits import Visits
 
 _MOST_IN_TOTAL = 732
 

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from release_audit.attacks.engine.compiled import Floats, Ids, Keys, kernel
-from release_audit.attacks.engine.shards import core_count
-from release_audit.attacks.visits import Visits
+from release_audit.engine.compiled import Floats, Ids, Keys, kernel
+from release_audit.engine.shards import core_count
+from release_audit.engine.visits import Visits
 
 UNIT = 1 << 16  # Noise is added to integers, so a vector at its bound is scaled to this length.
 

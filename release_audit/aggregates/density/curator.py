@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from opendp import combinators, domains, measurements, measures, metrics, mod
 
-from release_audit.attacks.engine.compiled import Floats, Keys
-from release_audit.attacks.engine.shards import core_count
-from release_audit.errors import GateError
-from release_audit.policy import exactly
+from release_audit.core.errors import GateError
+from release_audit.engine.compiled import Floats, Keys
+from release_audit.engine.shards import core_count
+from release_audit.settings import exactly
 
 mod.enable_features("contrib")
 

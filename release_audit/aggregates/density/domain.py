@@ -12,15 +12,15 @@ import h3.api.numpy_int as h3
 import numpy as np
 import polars as pl
 
-from release_audit.attacks.engine.arrays import Numbered, rank
-from release_audit.attacks.engine.compiled import Floats, Mask
-from release_audit.attacks.visits import Visits, index_visits
-from release_audit.buckets import buckets_within
-from release_audit.clock import in_zone, wall_clock
-from release_audit.errors import InputError, PolicyError
+from release_audit.core.buckets import buckets_within
+from release_audit.core.clock import in_zone, wall_clock
+from release_audit.core.errors import InputError, PolicyError
+from release_audit.core.precision import bucket_seconds
+from release_audit.engine.arrays import Numbered, rank
+from release_audit.engine.compiled import Floats, Mask
+from release_audit.engine.visits import Visits, index_visits
 from release_audit.places import Locations, describe_cells, index_cells, look_up, within
-from release_audit.policy import Policy, Release
-from release_audit.precision import bucket_seconds
+from release_audit.settings import Policy, Release
 
 MOST_CELLS = 5_000_000  # places times buckets
 MOST_PLACES = 250_000
@@ -150,7 +150,7 @@ def covering_cells(bounds: Sequence[float], h3_resolution: int, buckets: int) ->
 
 
 def _own_places(release: Release, locations: Locations | None, times: pl.Series) -> Domain:
-    from release_audit.aggregates.density.zones import read_zones
+    from release_audit.places.zones import read_zones
 
     zones = read_zones(Path(release.zones), release.zone_id) if release.zones else None
     if locations is None:

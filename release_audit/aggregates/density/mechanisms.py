@@ -6,9 +6,9 @@ from release_audit.aggregates.density.adaptive import adaptive
 from release_audit.aggregates.density.baselines import fourier, laplace
 from release_audit.aggregates.density.curator import Curator
 from release_audit.aggregates.density.domain import Domain
-from release_audit.attacks.engine.compiled import Floats
-from release_audit.attacks.visits import Visits
-from release_audit.policy import Release
+from release_audit.engine.compiled import Floats
+from release_audit.engine.visits import Visits
+from release_audit.settings import Release
 
 Mechanism = Callable[[Visits, Domain, Curator], Floats]
 

@@ -9,7 +9,7 @@ from math import sqrt
 import numpy as np
 from scipy.spatial import KDTree
 
-from release_audit.attacks.engine.compiled import Floats
+from release_audit.engine.compiled import Floats
 
 _RINGS = (8, 32, 96)  # numbers of neighbours
 _PLACES_PER_PREDICTOR = 20

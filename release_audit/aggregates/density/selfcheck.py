@@ -14,7 +14,7 @@ from release_audit.aggregates.density.curator import Curator, rho_for
 from release_audit.aggregates.density.domain import Domain
 from release_audit.aggregates.density.mechanisms import Mechanism
 from release_audit.aggregates.membership.scoring import FPR, placements, roc_curve
-from release_audit.attacks.engine.compiled import Floats, Keys
+from release_audit.engine.compiled import Floats, Keys
 
 TRIALS = 100_000
 TOLERANCE = 0.006

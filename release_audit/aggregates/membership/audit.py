@@ -15,8 +15,8 @@ from release_audit.aggregates.membership.game import Claims, play
 from release_audit.aggregates.membership.groups import Groups
 from release_audit.aggregates.membership.scoring import Success, summarise
 from release_audit.aggregates.presence import Presence
-from release_audit.attacks.engine.compiled import Floats, Keys
-from release_audit.errors import InputError
+from release_audit.core.errors import InputError
+from release_audit.engine.compiled import Floats, Keys
 
 RANDOM, EXPOSED = "random", "most active"  # Their activity sways the published rows most, however little it is.
 LIKELIHOOD_RATIO = "likelihood ratio"

@@ -13,8 +13,8 @@ import polars as pl
 
 from release_audit.aggregates.membership.groups import Groups
 from release_audit.aggregates.presence import Presence
-from release_audit.attacks.engine.arrays import ranges
-from release_audit.attacks.engine.compiled import Floats, Keys, Mask
+from release_audit.engine.arrays import ranges
+from release_audit.engine.compiled import Floats, Keys, Mask
 from release_audit.places import look_up
 
 SUBSET, SAME_GROUPS, OTHER_GROUPS = "subset of people", "past, same groups", "past, different groups"

@@ -17,8 +17,8 @@ from release_audit.aggregates.defence import Defence
 from release_audit.aggregates.membership.leverage import Counted, Leverage, leverage
 from release_audit.aggregates.membership.scoring import FPR, Success
 from release_audit.aggregates.presence import Presence
-from release_audit.attacks.engine.arrays import offsets
-from release_audit.attacks.engine.compiled import Floats, Keys, Mask
+from release_audit.engine.arrays import offsets
+from release_audit.engine.compiled import Floats, Keys, Mask
 
 COVARIANCE = "covariance"
 SERIES = 4  # releases of one kind that are attacked together

@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from release_audit.aggregates.defence import Defence
 from release_audit.aggregates.membership.likelihood import Background, log_ratios
 from release_audit.aggregates.presence import Presence
-from release_audit.attacks.engine.arrays import ranges
-from release_audit.attacks.engine.compiled import Keys
+from release_audit.engine.arrays import ranges
+from release_audit.engine.compiled import Keys
 
 _ODDS_TO_CLAIM = 9
 

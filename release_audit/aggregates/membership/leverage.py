@@ -18,9 +18,9 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.special import chdtri
 
-from release_audit.attacks.engine.compiled import Floats, Ids, Keys, kernel
-from release_audit.attacks.engine.shards import core_count
-from release_audit.errors import WorkLimitError
+from release_audit.core.errors import WorkLimitError
+from release_audit.engine.compiled import Floats, Ids, Keys, kernel
+from release_audit.engine.shards import core_count
 
 ERROR_RATE = 0.001  # of a bound from probes
 ALWAYS_EXACT, MOST_EXACT = 3_000, 8_000  # cells

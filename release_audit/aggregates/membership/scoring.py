@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.special import stdtrit
 
-from release_audit.attacks.engine.compiled import Floats
+from release_audit.engine.compiled import Floats
 
 FPR = (0.001, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)  # where ROC curves are given
 

@@ -1,0 +1,1 @@
+"""The attackers that the gate runs on a candidate."""

@@ -1,0 +1,59 @@
+"""The attacker who holds everyone's real profile, and matches the release to it."""
+
+from fractions import Fraction
+
+from release_audit.attackers.results import Result
+from release_audit.attackers.trial import Attacker, Trial
+from release_audit.attacks.habits import as_traces
+from release_audit.attacks.linking import BOUND, CONFIGURATIONS, Linked, link
+from release_audit.core.wording import share
+from release_audit.settings import exactly
+
+_HIDDEN = "ids change between the extracts or the attack fails"
+
+
+def attack(trial: Trial) -> Result:
+    release = trial.policy.release
+    sides = [trial.candidate, trial.work.generalised()] if release.suppress else [trial.candidate]
+    traces = as_traces(sides, release.pseudonyms)
+    linked = link(traces[0], traces[-1], CONFIGURATIONS, trial.runner.progress)
+    return judge_linking(linked, trial.policy.gate.linkage_limit, "holds everyone's real profile")
+
+
+def judge_linking(linked: Linked, limit: float, who: str, unmeasured: str = _HIDDEN) -> Result:
+    """Judge the upper bound of a linking attack by someone `who` does something."""
+    if not linked.control_found:
+        return Result(passed=False, finding="Linkage is unmeasured: the attack missed people planted for it to find.")
+    rate, low, high, chance = (
+        n / linked.pseudonyms for n in (linked.right, linked.at_least, linked.at_most, linked.by_chance)
+    )
+    finding = (
+        f"Someone who {who} links {share(rate)} of pseudonyms to the right person, "
+        f"where guessing links {share(chance)}."
+    )
+    if linked.unseen:
+        finding = (
+            f"Someone who {who} could link up to {share(rate)} of pseudonyms to the right person. Of that, "
+            f"{share(linked.unseen / linked.pseudonyms)} is the worst case for people whose id or value is new, "
+            "and may have changed."
+        )
+    if linked.sampled + linked.unseen < linked.classes and low < high:
+        finding += f" A sample of {linked.sampled:,} puts it at {share(low)} to {share(high)} (95%); the higher counts."
+    if linked.configuration == BOUND:
+        finding = (
+            f"Someone who {who} could link up to {share(rate)} of pseudonyms to the right person. "
+            f"The real rate cannot be measured, since {unmeasured}."
+        )
+    passed = Fraction(min(linked.at_most, linked.classes)) <= exactly(limit) * linked.pseudonyms
+    figures = {
+        "success": rate,
+        "baseline_random": chance,
+        "configuration": linked.configuration,
+        "sampled": linked.sampled,
+    }
+    return Result.of(passed, finding, "linked", high, limit, **figures, interval=[low, high], classes=linked.classes)
+
+
+ATTACKER = Attacker(
+    "linkage_risk", "Linkability", "Holds everyone's real profile, and matches pseudonyms to it.", attack
+)

@@ -1,0 +1,77 @@
+"""The attacker who knows a person's trace, and asks whether they are among the people counted."""
+
+from dataclasses import asdict
+
+from release_audit.attackers.results import Result
+from release_audit.attackers.trial import Attacker, Trial
+from release_audit.core.wording import share
+from release_audit.forms.form import Shows
+from release_audit.forms.past_counts import alike, presence_in, remembered, series_before
+
+
+def attack(trial: Trial) -> Result:
+    return _self_check(trial) if Shows.NOISY_COUNTS in trial.work.form.shows else _infer(trial)
+
+
+def _infer(trial: Trial) -> Result:
+    from release_audit.aggregates.membership.audit import EXPOSED, Audit
+    from release_audit.aggregates.membership.exposure import COVARIANCE, counted_in
+    from release_audit.forms.counts import defence_of, presence_of
+
+    work, gate, history = trial.work, trial.policy.gate, trial.history()
+    presence, defence = presence_of(work), defence_of(trial.policy)
+    exposure = series_before(work, history).exposure(counted_in(presence, defence))
+    past = [presence_in(work, other) for other in alike(history, trial.policy.recorded)]
+    found = Audit(presence, defence, past, exposure=exposure).run(gate.max_membership_auc, trial.runner.progress)
+
+    worst, telling = found.strongest, max(found.attacks, key=lambda success: success.highest_auc)
+    value, limit = worst.auc_high, gate.max_membership_auc
+    if value <= limit and telling.highest_auc > gate.person_auc_limit:
+        worst, value, limit = telling, telling.highest_auc, gate.person_auc_limit
+    who = "one of the most exposed people" if worst.targets == EXPOSED else "a random person"
+    finding = f"Someone who knows the trace of {who} tells whether they are counted with an AUC of {worst.auc:.3f}"
+    if worst.auc_low < worst.auc_high:
+        finding += f" (between {worst.auc_low:.3f} and {worst.auc_high:.3f})"
+    finding += (
+        f", where guessing gets 0.5, and catches {share(worst.tpr)} of members for 1% of false alarms. "
+        f"For one person the AUC is up to {telling.highest_auc:.3f}."
+    )
+    if exposure.earlier and worst.attack == COVARIANCE:
+        earlier = f"{exposure.earlier} earlier release{'s' * (exposure.earlier > 1)}"
+        finding += (
+            f" The limits were already broken by {earlier}, so these figures are of four more like this one."
+            if exposure.beyond_repair
+            else f" That is together with {earlier}."
+        )
+    figures = worst.model_dump(include={"attack", "prior", "targets", "auc", "privacy_loss", "tpr"})
+    if not any(success.prior.startswith("past") for success in found.attacks):
+        figures["not_tried"] = (
+            "The past priors need an earlier release of this form and precision, with some of these people."
+        )
+    figures |= {"interval": [worst.auc_low, worst.auc_high], "person_auc": telling.highest_auc}
+    figures |= {"earlier_releases": exposure.earlier, **found.model_dump()}
+    return Result.of(value <= limit, finding, "AUC", value, limit, **figures)
+
+
+def _self_check(trial: Trial) -> Result:
+    from release_audit.aggregates import check_mechanism
+
+    release = trial.policy.release
+    found = check_mechanism(release.mechanism, release.epsilon, release.delta)
+    finding = (
+        f"Someone who knows everyone else's trace detects a planted, busy person with an AUC of {found.auc:.3f}, "
+        f"where guessing gets 0.5 and this budget allows {min(found.expected_auc, found.ceiling):.3f}."
+    )
+    if found.largest_contribution > 1:
+        finding = "One person can add more to a measurement than its noise hides, which is a fault in release-audit."
+    return Result.of(found.passed, finding, "AUC", found.auc, round(found.limit, 4), **asdict(found))
+
+
+ATTACKER = Attacker(
+    "membership_risk",
+    "Inference",
+    "Knows a person's trace, and infers whether they are among those counted.",
+    attack,
+    needs=(Shows.COUNTS, Shows.NOISY_COUNTS),
+    recalls=remembered,
+)

@@ -1,0 +1,1 @@
+"""Errors, keys, time, text and files: what every other part stands on."""

@@ -1,0 +1,193 @@
+"""Finds columns by their names."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import polars as pl
+
+from release_audit.core.errors import InputError
+from release_audit.core.frames import list_columns
+
+MOST_COLUMNS = 20_000
+
+_PEOPLE = "user person device subscriber customer rider passenger participant individual agent card"
+_PLACES = ("stop", "station", "tower", "site", "place", "location", "venue", "center", "centre")
+_DATES = "service operating business travel trip transaction event tap local"
+_LAT, _LNG = {"lat", "latitude"}, {"lng", "lon", "long", "longitude"}
+
+
+def _of_places(names: set[str]) -> set[str]:
+    return {place + name for place in _PLACES for name in names} | {f"{name}e{n}" for name in names for n in (5, 6, 7)}
+
+
+# For each role: what to call it, its usual names, and names that count only when no usual one is there.
+# A bare "id" is neither: it is often a row number, and rows taken for people would inflate every crowd.
+# Nor is the id of a vehicle, a trip or a session: one person may have a new one each time.
+_ROLES = {
+    "uid": (
+        "person",
+        {"uid", "user", "person", "device", "pseudonym", "imsi", "msisdn"} | {f"{who}id" for who in _PEOPLE.split()},
+        set(),
+    ),
+    "datetime": (
+        "time",
+        {"datetime", "timestamp", "time", "ts", "eventtime", "checkintime", "recordedat", "trackedat", "epoch"},
+        {"date", "day", "createdat", "startedat", "starttime", "unixtime"},
+    ),
+    "date": ("date", {"date"}, {kind + unit for kind in _DATES.split() for unit in ("date", "day")}),
+    "lat": ("latitude", _LAT, {"y"} | _of_places(_LAT)),
+    "lng": ("longitude", _LNG, {"x"} | _of_places(_LNG)),
+    "location_id": ("place id", {"locationid", "placeid"}, {"id", "place", "stopid", "towerid", "cellid", "venue"}),
+    "south": ("south edge", {"south", "minlat", "latmin"}, set()),
+    "west": ("west edge", {"west", "minlng", "minlon", "lngmin", "lonmin"}, set()),
+    "north": ("north edge", {"north", "maxlat", "latmax"}, set()),
+    "east": ("east edge", {"east", "maxlng", "maxlon", "lngmax", "lonmax"}, set()),
+}
+# Roles of columns that complete another. No attribute can have such a name.
+DATE, HEMISPHERE = "<date>", "<hemisphere>"
+
+_UNITS = {"utc", "gmt", "local", "deg", "degrees", "wgs84", "gps", "ms", "s"}
+_VEHICLE = re.compile(r"(vehicle|bike|scooter|car|taxi|cab|bus)(id|type)")
+_HEMISPHERE = re.compile(
+    r"(ns|ew|northsouth|eastwest)(ind\w*)?|\w*hemi\w*|\w*(lat|lon|lng)(g|itude|gitude)?(dir\w*|ref|hem|ind\w*|ns|ew)"
+)
+_REMARKS = re.compile(r"|name|label|notes?|comments?|reason|unnamed\d+")
+
+
+def words_of(name: str) -> list[str]:
+    """The words of a name such as `pickup_lat` or `PickupLat`, in lower case."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name).lower())
+
+
+def _squash(name: str) -> str:
+    words = re.findall(r"[^\W_]+", re.sub(r"\(.*\)|\[.*\]", "", name).lower())
+    return "".join(word for word in words if word not in _UNITS)
+
+
+def plausible_columns(names: Sequence[str], role: str, given: str | None = None) -> list[str]:
+    """The names that could be the role's column."""
+    if given is not None:
+        return [name for name in names if name == given] or [
+            name for name in names if name.strip().lower() == given.strip().lower()
+        ]
+    _, usual, possible = _ROLES[role]
+    squashed = [(name, _squash(name)) for name in names]
+    if role == "uid" and any(_VEHICLE.fullmatch(plain) for _, plain in squashed):
+        usual = usual - {"device", "deviceid"}  # It is the vehicle's own.
+    return [name for name, plain in squashed if plain in usual] or [
+        name for name, plain in squashed if plain in possible
+    ]
+
+
+class Picked(NamedTuple):
+    """What a reader took from a table."""
+
+    rows: pl.DataFrame  # a column for each role
+    columns: dict[str, str]  # the name of each
+    names: Sequence[str]  # of all the table's columns
+    stored_as_utc: bool = False  # whether the format says so of times that have no zone
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The roles to find columns for, each with the name that the user gave or None."""
+
+    given: dict[str, str | None]
+    where: str = ""  # where a name can be given
+    optional: tuple[str, ...] = ()  # more roles, wanted together if any of them seems to be there
+    attributes: tuple[str, ...] = ()  # more columns, wanted by name
+    if_named: tuple[str, ...] = ()  # likewise, but only if they are there
+    or_position: tuple[str, ...] = ()  # roles that take the place of `lat` and `lng` in a table that lacks those
+    strict: bool = False  # whether an unknown column may be a missing one, misspelt
+    extract: bool = False  # also the `DATE`, if there is one
+    date_col: str | None = None
+    one_end: bool = False  # whether the user knows that only one end of each trip is read
+    folders: Mapping[str, str | None] = field(default_factory=dict)  # columns to fall back on, with their one value
+
+    def matches(self, names: Sequence[str], role: str, given: str | None) -> list[str]:
+        return plausible_columns(names, role, given) or plausible_columns(list(self.folders), role, given)
+
+    def find(self, names: Sequence[str], header: bool = True) -> dict[str, str]:
+        """The one column for each role. `header` says whether the table itself shows that the names are no data."""
+        if len(names) > MOST_COLUMNS:
+            raise InputError(f"The table has more than the limit of {MOST_COLUMNS:,} columns.")
+        roles, problems = self._roles(names), []
+        if self.extract and not self.one_end and _has_two_ends(names):
+            raise InputError(
+                "This looks like a table of trips, with a start and an end in each row. Read at one end only, it would "
+                "show moves that nobody made. Give each end a row of its own or, if you do mean one end, name its "
+                f'columns and set shape = "visits"{self.where}.'
+            )
+        found = {name: match for name in self.if_named for match in names if _squash(match) == _squash(name)}
+        for role, given in roles.items():
+            matches, label, key = self.matches(names, role, given), _ROLES[role][0], f"{role}_col{self.where}"
+            if len(matches) == 1:
+                found[DATE if role == "date" else role] = matches[0]
+            elif matches:
+                problems.append(f"The {label} could be in {' or '.join(map(repr, matches))}: set {key}.")
+            elif given is None:
+                problems.append(f"No column is named like a {label}: set {key}.")
+                if role == "uid" and self.extract:
+                    problems.append(
+                        "It must stay the same for each person. Under the ids of vehicles, trips or sessions, one "
+                        "person can pass for a crowd."
+                    )
+            else:
+                problems.append(f"There is no column {given!r} for the {label}: correct {key}.")
+        for name in self.attributes:
+            if len(matches := self.matches(names, name, name)) == 1:
+                found[name] = matches[0]
+            else:
+                problems.append(f"The policy declares the attribute {name!r}, but not one column has that name.")
+        if len(set(found.values())) < len(found):
+            problems.append(f"One column cannot serve twice: check {', '.join(f'{role}_col' for role in roles)}.")
+        unread = [name for name in names if name not in found.values()]
+        found |= self._companions(found, unread)
+        missing = [name for name in (*self.if_named, *self.optional) if name not in found]
+        unknown = [name for name in unread if name not in found.values() and not _REMARKS.fullmatch(_squash(name))]
+        if self.strict and missing and unknown and not problems:
+            problems.append(
+                f"The table has no {' or '.join(missing)}, but has a column that would be ignored. If that is one of "
+                "these, rename it; if not, remove it."
+            )
+        if problems:
+            named = sum(bool(plausible_columns(names, role)) for role in _ROLES if role != "date")
+            raise InputError("\n".join([*problems, list_columns(names, header or named >= 2)]))
+        return found
+
+    def _roles(self, names: Sequence[str]) -> dict[str, str | None]:
+        roles = self.given | ({"date": self.date_col} if self.date_col else {})
+        if any(plausible_columns(names, role) for role in self.optional):
+            roles = dict.fromkeys(self.optional) | roles
+        if not plausible_columns(names, "lat", roles.get("lat")) and any(
+            plausible_columns(names, role) for role in self.or_position
+        ):
+            return {role: roles[role] for role in roles if role not in ("lat", "lng")} | dict.fromkeys(self.or_position)
+        return roles
+
+    def _companions(self, found: Mapping[str, str], unread: Sequence[str]) -> dict[str, str]:
+        """The columns that may complete a position or a time."""
+        signs = [name for name in unread if "lat" in found and _HEMISPHERE.fullmatch("".join(words_of(name)))]
+        dates = self.matches(unread, "date", None) if self.extract and DATE not in found else []
+        companions = {f"{HEMISPHERE}{number}": name for number, name in enumerate(signs)}
+        return companions | ({DATE: dates[0]} if len(dates) == 1 and dates[0] not in found.values() else {})
+
+
+_STARTS = r"start|starting|begin|origin|orig|o|from|pickup|pu|departure|board|boarding|entry|checkin|tapin"
+_ENDS = r"end|ending|finish|destination|dest|d|to|dropoff|do|arrival|alight|alighting|exit|checkout|tapout"
+_PLACE_WORDS = r"lat|latitude|station|stop|location|zone|place|h3|cell"
+
+
+def _has_two_ends(names: Sequence[str]) -> bool:
+    """Whether one column names the place at a trip's end, and another the same kind of place at its start."""
+    starts, ends, plains = set[str](), set[str](), {"".join(words_of(name))[:60] for name in names}
+    kind = rf"(?:centroid|point)?(?:{_PLACE_WORDS})*?({_PLACE_WORDS})(?:id|code|name)?"
+    for plain in plains:
+        # "stop" is a kind of place, unless it answers a "start".
+        stop = "|stop" if "stop" in plain and plain.replace("stop", "start", 1) in plains else ""
+        for found, end in ((starts, f"{_STARTS}|"), (ends, _ENDS + stop)):
+            if match := re.fullmatch(rf"(?:trip)?(?:{end}){kind}|{kind}(?:{end})", plain):
+                found.add((match[1] or match[2])[:3])
+    return bool(starts & ends) or {"origin", "destination"} <= plains

@@ -1,0 +1,40 @@
+"""Numbers the values of a column, so that kernels can work on them."""
+
+import numpy as np
+import polars as pl
+
+from release_audit.engine.arrays import gather, invert, number, pair, rank
+from release_audit.engine.compiled import Ids
+
+
+def number_column(column: pl.Series) -> tuple[Ids, Ids]:
+    """Number a column without nulls in ascending order. Returns each row's code and a row for each code."""
+    if column.dtype == pl.Struct:
+        return number_rows(column.struct.unnest())
+    if column.dtype == pl.Float64:
+        # A float's bits ascend as it does, once those of a negative one are turned over. Adding 0 unsigns a zero.
+        bits = (column.to_numpy() + 0.0).view(np.int64)
+        codes, _, rows = rank(bits ^ (bits >> 63 & 2**63 - 1))
+        return codes, rows
+    if column.dtype.is_integer() and column.dtype not in (pl.Int128, pl.UInt128):
+        codes, distinct, rows = rank(
+            column.reinterpret(signed=True).to_numpy() if column.dtype == pl.UInt64 else column.to_numpy()
+        )
+        if column.dtype != pl.UInt64 or distinct[0] >= 0:
+            return codes, rows
+    if column.dtype == pl.String:
+        codes, _, rows = number(column.hash().to_numpy().view(np.int64))
+        values = column.gather(rows)
+        if values.gather(codes).equals(column):  # Else two values share a hash.
+            order = values.arg_sort().to_numpy()
+            return gather(invert(order), codes), rows[order]
+    codes, _, rows = rank(column.rank("dense").to_numpy())
+    return codes, rows
+
+
+def number_rows(table: pl.DataFrame) -> tuple[Ids, Ids]:
+    """As `number_column`, for a table's rows in the order of its columns."""
+    codes, rows = number_column(table.to_series())
+    for column in table.get_columns()[1:]:
+        codes, _, rows = rank(pair(codes, number_column(column)[0]))
+    return codes, rows

@@ -1,0 +1,116 @@
+"""The whole policy, and its digests."""
+
+import hashlib
+import json
+import re
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from release_audit.core.errors import PolicyError
+from release_audit.core.text import read_file
+from release_audit.settings.input import Input
+from release_audit.settings.limits import Budget, Gate
+from release_audit.settings.release import FILE_KEYS, Release
+from release_audit.settings.section import Section
+from release_audit.settings.sensitive import Attribute, Inference, check_attributes, check_places
+
+FORMAT_VERSION = 1
+
+
+class Inbox(Section):
+    watch: bool = True
+    schedule: str | None = None
+    settle_seconds: Annotated[float, Field(ge=0)] = 15
+
+
+class Compute(Section):
+    dask_scheduler: str | None = None
+
+
+class Policy(Section):
+    version: int = FORMAT_VERSION
+    input: Input = Input()
+    release: Release = Release()
+    gate: Gate = Gate()
+    budget: Budget = Budget()
+    attributes: dict[str, Attribute] = {}
+    inference: Inference = Inference()
+    inbox: Inbox = Inbox()
+    compute: Compute = Compute()
+
+    @field_validator("attributes")
+    @classmethod
+    def _publishable(cls, attributes: dict[str, Attribute]) -> dict[str, Attribute]:
+        return check_attributes(attributes)
+
+    @field_validator("inference")
+    @classmethod
+    def _places_of_the_right_kind(cls, inference: Inference, info: ValidationInfo) -> Inference:
+        if not {"input", "release"} <= info.data.keys():  # They have faults of their own.
+            return inference
+        return check_places(inference, _own_places(info.data["input"], info.data["release"]))
+
+    @property
+    def own_places(self) -> bool:
+        """Whether rows name their place by an id, rather than give a position."""
+        return _own_places(self.input, self.release)
+
+    @property
+    def recorded(self) -> Release:
+        """[release] as the ledger keeps it, where `locations` is set for any places of one's own."""
+        own = self.own_places and not self.release.locations
+        return self.with_release(locations="the extract's ids").release if own else self.release
+
+    @property
+    def sensitive_column(self) -> str | None:
+        return next((name for name, attribute in self.attributes.items() if attribute.sensitive), None)
+
+    @property
+    def sensitive_positions(self) -> list[list[float]]:
+        return [at for at in self.inference.places if not isinstance(at, str)]
+
+    @property
+    def sha256(self) -> str:
+        """A digest of all that can change a verdict: neither comments, nor when and where audits run."""
+        return self.digest("input", "release", "gate", "budget", "attributes", "inference")
+
+    def digest(self, *sections: str) -> str:
+        """A digest of some sections. Keys at their defaults are left out, so that new keys change no digest."""
+        content = self.model_dump(mode="json", include=set(sections), exclude_defaults=True)
+        for key in content.get("release", {}).keys() & FILE_KEYS:
+            content["release"][key] = hashlib.sha256(read_file(Path(content["release"][key]))).hexdigest()
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+    def with_release(self, **changes: Any) -> "Policy":
+        return self.model_copy(update={"release": Release(**self.release.model_dump(exclude_unset=True) | changes)})
+
+    def advanced(self, name: str, arrived: date) -> "Policy":
+        """With the period that `advance` gives an extract. Its content plays no part."""
+        release = self.release
+        if release.advance == "arrival" and release.start and release.days:
+            periods = (arrived - release.start).days // release.days
+            if periods < 1:
+                raise PolicyError("[release] start and days give no period that ended before this extract arrived.")
+            return self.with_release(start=release.start + timedelta((periods - 1) * release.days), advance=None)
+        if release.advance == "name":
+            found = re.search(r"(?<!\d)(\d{4})[-_]?(\d\d)[-_]?(\d\d)(?!\d)", name)
+            try:
+                return self.with_release(
+                    start=date.fromisoformat("-".join(found.groups() if found else ())), advance=None
+                )
+            except ValueError:
+                raise PolicyError(
+                    '[release] advance = "name" needs the first day in the extract\'s name, as in week-2026-03-02.csv.'
+                ) from None
+        return self
+
+    @property
+    def min_count(self) -> int:
+        return self.release.min_count or self.gate.crowd
+
+
+def _own_places(input: Input, release: Release) -> bool:
+    return bool(release.locations or input.location_id_col) and release.form != "cloaked"  # which needs positions

@@ -1,0 +1,1 @@
+"""The home on disk: its extracts, sealed records, memory and ledger."""

@@ -1,0 +1,144 @@
+"""The extracts that a home knows, each by a key."""
+
+import hashlib
+import os
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from release_audit.core.errors import InputError
+from release_audit.ingest.folders import folder_values, parts_of
+from release_audit.policy.loading import load_policy
+from release_audit.settings import Policy
+from release_audit.store.files import write_whole
+from release_audit.store.home import Home
+
+KEY = re.compile(r"[a-z0-9][a-z0-9_-]*-[0-9a-f]{12}")
+
+
+def admit(home: Home, extract: Path, policy_file: Path | None) -> tuple[str, Policy]:
+    """Register an extract that a command names. Returns its key, and the policy to audit it under."""
+    parts_of(extract)  # A mistyped path or policy should not leave a new home behind.
+    policy = load_policy(policy_file or home.create().policy)
+    return register(home.create(), extract), policy
+
+
+def register(home: Home, extract: Path, wait: bool = True) -> str:
+    """Remember where an extract is, and return its key: its name, and a hash of its content.
+
+    A home knows the same content by one key at a time. That follows the file's name until the ledger holds a release
+    or a charge under it. `wait` says whether a change of key may wait for a running audit.
+    """
+    digests = {}
+    for part in parts_of(extract):
+        try:
+            with part.open("rb") as file:
+                digests[_path_in(extract, part)] = hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError as error:
+            raise InputError(f"Cannot read {part}: {error.strerror}.") from None
+    name, (of_files, of_all) = _safe_name(extract), _hashes(home, digests)
+    with FileLock(home.private / "home.lock"):
+        # Folders' values are data too. They enter the key once the same files come again under other values.
+        first = _folder_of(home, of_files)
+        folder = first if first and _noted(first, "content", of_all) == of_all else _folder_of(home, of_all)
+        folder = folder or home.private / f"{name}-{of_all if first else of_files}"
+        folder.mkdir(exist_ok=True)
+        if not (folder / "arrived").exists():
+            write_whole(folder / "arrived", datetime.now(UTC).isoformat().encode())
+        write_whole(folder / "content", of_all.encode())
+        write_whole(folder / "source", os.fsencode(extract.absolute()))
+    return folder.name if name_of(home, folder.name) == name else _rename(home, folder.name, name, wait)
+
+
+def _rename(home: Home, key: str, name: str, wait: bool) -> str:
+    from release_audit.store.ledger import Ledger
+
+    def is_published(key: str) -> bool:
+        return (home.published / key).exists() or any(each.extract == key for each in ledger.releases().values())
+
+    ledger = Ledger(home)
+    if is_published(key):
+        return key
+    try:
+        # A run that went on under the old key could be charged, and so could another under the new one.
+        with home.run_lock().acquire(timeout=-1 if wait else 0), FileLock(home.private / "home.lock"):
+            folder = home.private / (key := present_key(home, key) or key)
+            if is_published(key):
+                return key
+            if not any(charge.startswith(f"{key} ") for charge in ledger.charges()):
+                folder = folder.rename(home.private / f"{name}-{key.rpartition('-')[2]}")
+            write_whole(folder / "name", name.encode())
+            return folder.name
+    except Timeout:
+        raise InputError(f"{key} has been renamed, and waits for the running audit to end.") from None
+
+
+def present_key(home: Home, key: str) -> str | None:
+    """The key that an extract has now, which differs if it has been renamed."""
+    folder = home.private / key if (home.private / key).exists() else _folder_of(home, key.rpartition("-")[2])
+    return folder.name if folder else None
+
+
+def name_of(home: Home, key: str) -> str:
+    """An extract's present name or, once it is published, the name that it had then."""
+    return _noted(home.private / key, "name", key.rpartition("-")[0])
+
+
+def source_of(home: Home, key: str) -> Path:
+    return Path(os.fsdecode((home.private / key / "source").read_bytes()))
+
+
+def arrival_of(home: Home, key: str) -> datetime:
+    """When the home first saw an extract."""
+    return datetime.fromisoformat((home.private / key / "arrived").read_text())
+
+
+def part_paths(home: Home, key: str) -> list[str]:
+    """Where each part of a registered extract lies within it."""
+    source = source_of(home, key)
+    return [_path_in(source, part) for part in parts_of(source)]
+
+
+def read_parts(home: Home, key: str) -> Iterator[bytes]:
+    """The content of a registered extract's parts. Raises, at the end, if it is not what the key names."""
+    source, digests = source_of(home, key), {}
+    for part in parts_of(source):
+        content = part.read_bytes()
+        digests[_path_in(source, part)] = hashlib.sha256(content).hexdigest()
+        yield content
+    of_files, of_all = _hashes(home, digests)
+    if not key.endswith((of_files, of_all)) or _noted(home.private / key, "content", of_all) != of_all:
+        raise InputError(f"{source} has changed since it was registered as {key}. Audit it as a new extract.")
+
+
+def _path_in(extract: Path, part: Path) -> str:
+    return "" if part == extract else part.relative_to(extract).as_posix()
+
+
+def _folder_of(home: Home, content: str) -> Path | None:
+    return next(home.private.glob(f"*-{content}"), None)
+
+
+def _noted(folder: Path, note: str, default: str) -> str:
+    return (folder / note).read_text() if (folder / note).exists() else default
+
+
+def _hashes(home: Home, digests: Mapping[str, str]) -> tuple[str, str]:
+    """Of the parts' bytes, and of those with the values that their folders give them."""
+    with_values = (f"{digest} {sorted(folder_values(path).items(), key=str)!a}" for path, digest in digests.items())
+    # The key is published as a folder name. A plain hash would let anyone confirm a guess of the file.
+    of_files, of_all = (
+        home.keyed("extract", " ".join(sorted(each))).hex()[:12] for each in (digests.values(), with_values)
+    )
+    return of_files, of_all
+
+
+def _safe_name(extract: Path) -> str:
+    name = Path(os.path.normpath(extract.absolute())).name  # A link goes by its own name.
+    stem = re.sub(r"(\.[a-z]\w{1,6}){1,2}$", "", name.lower())
+    plain = unicodedata.normalize("NFKD", stem).encode("ascii", "ignore").decode()
+    return re.sub(r"[^a-z0-9_]+", "-", plain)[:60].strip("-_") or "extract"

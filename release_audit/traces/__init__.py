@@ -1,0 +1,1 @@
+"""Visits at a release's precision, and as a table under pseudonyms."""
