@@ -23,7 +23,7 @@ POLICIES = {
     "trajectories": ("[release]\nsuppress = true\nh3_resolution = 9", "\n[gate]\nmax_risk = 0.001"),
     "cloaked": ("[release]\nform = 'cloaked'\nsuppress = true", "\npartitioning = 'iip'"),
     "counts": (
-        "[release]\nform = 'counts'\nmin_count = 9\nsticky_noise = true",
+        "[release]\nform = 'counts'\nmin_count = 9\nsticky_noise = true\nsuppress = true",
         "\n[gate]\nmax_membership_auc = 0.501",
     ),
     "flows": ("[release]\nform = 'flows'", "\nmin_count = 1\n[gate]\nmax_membership_auc = 0.501"),
