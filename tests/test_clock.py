@@ -9,8 +9,8 @@ from release_audit.aggregates.density.domain import public_domain
 from release_audit.core.clock import as_iso, in_zone, wall_clock, with_iso_times, zone_named
 from release_audit.core.errors import PolicyError
 from release_audit.core.precision import start_of_bucket
-from release_audit.settings.arguments import settings_as_policy
-from release_audit.suggest.density import _busiest_period
+from release_audit.forms.accurate_density import _busiest_period
+from release_audit.settings.checking import settings_as_policy
 from tests.ingest.test_files import times
 
 ZONES = [

@@ -11,12 +11,13 @@ from release_audit.aggregates.closeness import Accuracy, accuracy_of, side_by_si
 from release_audit.aggregates.defence import Defence
 from release_audit.aggregates.membership.audit import Audit, Membership
 from release_audit.aggregates.presence import Presence, at_places, in_flows
+from release_audit.aggregates.settings import Counting, DensitySettings
 from release_audit.core.errors import InputError
 from release_audit.core.frames import UserFrame
 from release_audit.ingest.calls import Call, read_call
 from release_audit.places import number_among
-from release_audit.policy.loading import as_policy
-from release_audit.settings import Release
+from release_audit.settings import Celled
+from release_audit.settings.checking import settings_as_policy
 from release_audit.traces.generalise import assign_places
 
 if TYPE_CHECKING:
@@ -28,12 +29,12 @@ def count_people(traj: Any, *, min_count: int = 20, sticky_key: bytes | None = N
 
     Counts below `min_count` are left out. With a secret `sticky_key`, the rest get sticky noise.
     """
-    return _protected(read_call(traj, settings | {"min_count": min_count}, Release), False, sticky_key)
+    return _protected(read_call(traj, settings | {"min_count": min_count}, Counting), False, sticky_key)
 
 
 def count_flows(traj: Any, *, min_count: int = 20, sticky_key: bytes | None = None, **settings: Any) -> Any:
     """As `count_people`, for moves between places: `origin`, `destination`, `datetime` and `people`."""
-    return _protected(read_call(traj, settings | {"min_count": min_count}, Release), True, sticky_key)
+    return _protected(read_call(traj, settings | {"min_count": min_count}, Counting), True, sticky_key)
 
 
 def private_density(
@@ -50,14 +51,12 @@ def private_density(
 
     Each call spends `epsilon` anew. Only the pipeline keeps account, and reuses earlier noise.
     """
-    from release_audit.aggregates.density.domain import public_domain
-    from release_audit.aggregates.density.mechanisms import measure
+    from release_audit.aggregates.density.mechanisms import density_mechanism, draw
 
     given = {"start": start, "days": days, "epsilon": epsilon, "bounds": bounds, "zones": zones and str(zones)}
-    call = read_call(traj, settings | given, Release)
-    domain = public_domain(call.policy, call.locations)
-    visits = domain.visits(call.visits.with_columns(place=domain.locate(call.visits)))
-    return call.frame.alike(domain.table(measure(visits, domain, call.policy.release)))
+    call = read_call(traj, settings | given, DensitySettings)
+    mechanism = density_mechanism(call.policy, call.locations)
+    return call.frame.alike(draw(mechanism, mechanism.domain.visits(call.visits), call.policy.release))
 
 
 def check_mechanism(mechanism: str = "auto", epsilon: float = 0.3, delta: float = 1e-7) -> "SelfCheck":
@@ -65,7 +64,7 @@ def check_mechanism(mechanism: str = "auto", epsilon: float = 0.3, delta: float 
     from release_audit.aggregates.density.mechanisms import MECHANISMS
     from release_audit.aggregates.density.selfcheck import check
 
-    as_policy({"release": {"mechanism": mechanism, "epsilon": epsilon, "delta": delta}}, "The arguments")
+    settings_as_policy({"mechanism": mechanism, "epsilon": epsilon, "delta": delta}, DensitySettings)
     return check(MECHANISMS[mechanism], epsilon, delta)
 
 
@@ -91,10 +90,10 @@ def membership_inference(
 
     `defence` is by default none. `past` has frames of the same people in earlier periods.
     """
-    call, earlier = read_call(traj, settings, Release), []
+    call, earlier = read_call(traj, settings, Celled), []
     ids = call.ids.cast(pl.String)
     for frame in past:
-        other = read_call(frame, settings, Release)
+        other = read_call(frame, settings, Celled)
         behind = _presence(other, flows).behind
         number = number_among(other.ids.cast(pl.String), ids)
         ids = pl.concat([ids, other.ids.cast(pl.String).filter(number >= len(ids)).sort()])
@@ -102,16 +101,18 @@ def membership_inference(
     return Audit(_presence(call, flows), defence or Defence(), earlier, group_size, seed).run()
 
 
-def _presence(call: Call, flows: bool) -> Presence:
+def _presence(call: Call[Celled], flows: bool) -> Presence:
     release = call.policy.release
     placed, places = assign_places(call.visits, release.h3_resolution, call.locations)
     return Presence((in_flows if flows else at_places)(placed, places, release))
 
 
-def _protected(call: Call, flows: bool, sticky_key: bytes | None) -> Any:
+def _protected(call: Call[Counting], flows: bool, sticky_key: bytes | None) -> Any:
     sticky = sticky_key is not None or call.policy.release.sticky_noise
     if sticky and (not isinstance(sticky_key, bytes) or len(sticky_key) < 16):
         raise InputError("sticky_key must be at least 16 secret bytes, such as secrets.token_bytes(32).")
     presence = _presence(call, flows)
-    published = Defence(call.policy.min_count, sticky).published(presence, sticky_key or b"", call.ids)
+    published = replace(call.policy.release.defence(call.policy.gate.crowd), sticky_noise=sticky).published(
+        presence, sticky_key or b"", call.ids
+    )
     return call.frame.alike(presence.table(published))

@@ -8,7 +8,7 @@ import polars as pl
 
 from release_audit.core.errors import InputError
 from release_audit.engine.arrays import gather, group, pair, rank
-from release_audit.engine.compiled import Ids, Keys
+from release_audit.engine.compiled import Ids, Keys, Mask
 from release_audit.settings import Release
 from release_audit.traces.generalise import Generalised, generalise
 
@@ -50,6 +50,10 @@ class Presence:
         """Where each cell's people start, and those people by their numbers in the extract."""
         return group(self.cell, self.person, len(self.people))
 
+    def keep(self, kept: Mask) -> "Presence":
+        """Only some of the visits, at least one."""
+        return self if kept.all() else Presence(self.behind.keep(kept))
+
     def cells_of(self, profile: int) -> Ids:
         start = self.behind.visits.places.start
         return self.cell[start[profile] : start[profile + 1]]
@@ -67,8 +71,7 @@ class Presence:
 
 def at_places(placed: pl.DataFrame, places: pl.DataFrame, release: Release) -> Generalised:
     """Each person's distinct places and buckets, from `assign_places`."""
-    whole = release.model_copy(update={"pseudonyms": "per_release"})
-    return generalise(placed.select("person", "datetime", "place"), places, whole)
+    return generalise(placed.select("person", "datetime", "place"), places, release)
 
 
 def in_flows(placed: pl.DataFrame, places: pl.DataFrame, release: Release) -> Generalised:

@@ -5,29 +5,27 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from release_audit.attackers.results import Result
-from release_audit.attackers.trial import Trial
+from release_audit.attackers.candidate import Candidate
+from release_audit.attackers.results import Inference
 from release_audit.settings import exactly
 
 
-def attack(trial: Trial) -> Iterator[Result]:
+def of_places(candidate: Candidate) -> Iterator[Inference]:
     """The secret is being counted in a published row at a sensitive place, or on the way to or from one.
 
     A flow ties two places, so its reader may know where a person left or arrived. A count ties
     none, so its reader can use only when a person was counted.
     """
-    from release_audit.forms.counts import presence_of, sensitive_rows
-
-    policy, presence = trial.policy, presence_of(trial.work)
-    behind, shown = presence.behind, (presence.people >= policy.min_count)[presence.cell]
-    place, there = behind.visits.places.item, sensitive_rows(trial.work, behind)[behind.visits.places.item]
+    policy, presence = candidate.policy, candidate.counts[1]
+    behind, shown = presence.behind, (presence.people >= candidate.defence.min_count)[presence.cell]
+    place, there = behind.visits.places.item, candidate.source.sensitive(behind.places)[behind.visits.places.item]
     visited = np.bincount(presence.person, there & shown)[presence.person] > 0
     rows = pl.DataFrame({"person": presence.person, "time": behind.visits.time, "shown": shown, "visited": visited})
     knowledge = {"that a person is in the data": rows.with_columns(time=0), "when a person was counted": rows}
     if "origin" in behind.places:
         for end, moved in (("origin", "left"), ("destination", "arrived")):
             known = rows.with_columns(place=behind.places[end].rank("dense").gather(place))
-            known = known.filter(~sensitive_rows(trial.work, behind, end)[place])
+            known = known.filter(~candidate.source.sensitive(behind.places, end)[place])
             knowledge[f"where a person {moved}"] = known.with_columns(time=0)
             knowledge[f"where and when a person {moved}"] = known
     limits, base = policy.inference, rows.filter("visited")["person"].n_unique() / len(behind.people)
@@ -40,8 +38,8 @@ def attack(trial: Trial) -> Iterator[Result]:
             who = f"Someone who knows {knows}"
             finding = f"{who} can infer a visit to a sensitive place with up to {confidence:.0%} confidence."
             passed = holders <= exactly(limits.max_confidence) * support
-            yield Result.of(passed, finding, "confidence", confidence, limits.max_confidence, confidence=confidence)
+            yield Inference.of(passed, finding, "confidence", confidence, limits.max_confidence, confidence=confidence)
             if limits.max_t is not None:
                 t = round(max(confidence - base, base - rules["share"][0]), 12)
                 finding = f"{who} finds odds of a visit to a sensitive place that differ from everyone's by {t:.1%}."
-                yield Result.of(t <= limits.max_t, finding, "t", t, limits.max_t, t=t)
+                yield Inference.of(t <= limits.max_t, finding, "t", t, limits.max_t, t=t)

@@ -2,22 +2,36 @@
 
 from fractions import Fraction
 
+from release_audit.attackers.attacker import Attacker
+from release_audit.attackers.candidate import Candidate
 from release_audit.attackers.results import Result
-from release_audit.attackers.trial import Attacker, Trial
 from release_audit.attacks.habits import as_traces
 from release_audit.attacks.linking import BOUND, CONFIGURATIONS, Linked, link
 from release_audit.core.wording import share
+from release_audit.engine.shards import Runner
+from release_audit.forms.values import History
 from release_audit.settings import exactly
+from release_audit.traces.generalise import rotation_of, suppresses
 
 _HIDDEN = "ids change between the extracts or the attack fails"
 
 
-def attack(trial: Trial) -> Result:
-    release = trial.policy.release
-    sides = [trial.candidate, trial.work.generalised()] if release.suppress else [trial.candidate]
-    traces = as_traces(sides, release.pseudonyms)
-    linked = link(traces[0], traces[-1], CONFIGURATIONS, trial.runner.progress)
-    return judge_linking(linked, trial.policy.gate.linkage_limit, "holds everyone's real profile")
+class Linkage(Result):
+    success: float
+    baseline_random: float
+    configuration: str
+    sampled: int
+    interval: tuple[float, float]
+    classes: int
+
+
+def attack(candidate: Candidate, history: History, runner: Runner) -> Result:
+    whole, shown = candidate.source, candidate.traces
+    traces = as_traces(
+        [shown, whole.traces] if suppresses(whole.policy.release) else [shown], rotation_of(whole.policy.release)
+    )
+    linked = link(traces[0], traces[-1], CONFIGURATIONS, runner.progress)
+    return judge_linking(linked, candidate.policy.gate.linkage_limit, "holds everyone's real profile")
 
 
 def judge_linking(linked: Linked, limit: float, who: str, unmeasured: str = _HIDDEN) -> Result:
@@ -51,7 +65,7 @@ def judge_linking(linked: Linked, limit: float, who: str, unmeasured: str = _HID
         "configuration": linked.configuration,
         "sampled": linked.sampled,
     }
-    return Result.of(passed, finding, "linked", high, limit, **figures, interval=[low, high], classes=linked.classes)
+    return Linkage.of(passed, finding, "linked", high, limit, **figures, interval=[low, high], classes=linked.classes)
 
 
 ATTACKER = Attacker(

@@ -2,27 +2,55 @@
 
 from dataclasses import asdict
 
+from release_audit.aggregates.membership.audit import EXPOSED, Audit
+from release_audit.aggregates.membership.exposure import COVARIANCE, counted_in
+from release_audit.aggregates.membership.game import Claims
+from release_audit.aggregates.membership.scoring import Success
+from release_audit.aggregates.settings import Private
+from release_audit.attackers.attacker import Attacker
+from release_audit.attackers.candidate import Candidate
 from release_audit.attackers.results import Result
-from release_audit.attackers.trial import Attacker, Trial
 from release_audit.core.wording import share
-from release_audit.forms.form import Shows
-from release_audit.forms.past_counts import alike, presence_in, remembered, series_before
+from release_audit.engine.shards import Runner
+from release_audit.forms.past_counts import alike, remembered, series_before
+from release_audit.forms.values import History, Shows
 
 
-def attack(trial: Trial) -> Result:
-    return _self_check(trial) if Shows.NOISY_COUNTS in trial.work.form.shows else _infer(trial)
+class Membership(Result):
+    """The figures of the strongest attack, and then those of every one."""
+
+    attack: str
+    prior: str
+    targets: str
+    auc: float
+    privacy_loss: float
+    tpr: float
+    interval: tuple[float, float]
+    person_auc: float | None = None
+    earlier_releases: int | None = None
+    not_tried: str | None = None
+    attacks: list[Success]
+    game: list[Claims]
 
 
-def _infer(trial: Trial) -> Result:
-    from release_audit.aggregates.membership.audit import EXPOSED, Audit
-    from release_audit.aggregates.membership.exposure import COVARIANCE, counted_in
-    from release_audit.forms.counts import defence_of, presence_of
+class Planted(Result):
+    """The self-check of a mechanism."""
 
-    work, gate, history = trial.work, trial.policy.gate, trial.history()
-    presence, defence = presence_of(work), defence_of(trial.policy)
-    exposure = series_before(work, history).exposure(counted_in(presence, defence))
-    past = [presence_in(work, other) for other in alike(history, trial.policy.recorded)]
-    found = Audit(presence, defence, past, exposure=exposure).run(gate.max_membership_auc, trial.runner.progress)
+    auc: float
+    expected_auc: float
+    ceiling: float
+    largest_contribution: float
+    roc: list[float]
+    reads_only_answers: bool = True
+
+
+def attack(candidate: Candidate, history: History, runner: Runner) -> Result:
+    if Shows.NOISY_COUNTS in candidate.shows:
+        return _self_check(candidate)
+    gate, presence, defence = candidate.policy.gate, candidate.counts[1], candidate.defence
+    exposure = series_before(candidate.source, history).exposure(counted_in(presence, defence))
+    past = [other.presence for other in alike(history, candidate.policy.recorded)]
+    found = Audit(presence, defence, past, exposure=exposure).run(gate.max_membership_auc, runner.progress)
 
     worst, telling = found.strongest, max(found.attacks, key=lambda success: success.highest_auc)
     value, limit = worst.auc_high, gate.max_membership_auc
@@ -50,21 +78,24 @@ def _infer(trial: Trial) -> Result:
         )
     figures |= {"interval": [worst.auc_low, worst.auc_high], "person_auc": telling.highest_auc}
     figures |= {"earlier_releases": exposure.earlier, **found.model_dump()}
-    return Result.of(value <= limit, finding, "AUC", value, limit, **figures)
+    return Membership.of(value <= limit, finding, "AUC", value, limit, **figures)
 
 
-def _self_check(trial: Trial) -> Result:
-    from release_audit.aggregates import check_mechanism
+def _self_check(candidate: Candidate) -> Result:
+    from release_audit.aggregates.density.selfcheck import check
 
-    release = trial.policy.release
-    found = check_mechanism(release.mechanism, release.epsilon, release.delta)
+    if candidate.mechanism is None or not isinstance(release := candidate.policy.release, Private):
+        return Result(passed=False, finding="The form claims noise, but the gate ran no mechanism and charged nothing.")
+    found = check(candidate.mechanism.measure, *release.cost)
     finding = (
         f"Someone who knows everyone else's trace detects a planted, busy person with an AUC of {found.auc:.3f}, "
         f"where guessing gets 0.5 and this budget allows {min(found.expected_auc, found.ceiling):.3f}."
     )
     if found.largest_contribution > 1:
         finding = "One person can add more to a measurement than its noise hides, which is a fault in release-audit."
-    return Result.of(found.passed, finding, "AUC", found.auc, round(found.limit, 4), **asdict(found))
+    if not found.reads_only_answers:
+        finding = "The mechanism's result depends on the visits beyond its noisy measurements, which is a fault in it."
+    return Planted.of(found.passed, finding, "AUC", found.auc, round(found.limit, 4), **asdict(found))
 
 
 ATTACKER = Attacker(

@@ -15,10 +15,10 @@ _BANDS = {"1": 1, "2": 2, "3-4": 3, "5-9": 5, "10-19": 10, "20-49": 20, "50-99":
 class Result(BaseModel):
     """`value` is the `measure` that decided, and is None if the attacker did not finish.
 
-    Each kind of attacker adds its own figures.
+    Each kind of attacker adds its own figures in a subclass.
     """
 
-    model_config = ConfigDict(extra="allow", frozen=True)
+    model_config = ConfigDict(frozen=True)
 
     passed: bool
     finding: str
@@ -28,13 +28,18 @@ class Result(BaseModel):
 
     @classmethod
     def of(cls, passed: bool, finding: str, measure: str, value: float, limit: float | None, **figures: Any) -> Self:
-        return cls.model_validate(
-            {"passed": passed, "finding": finding, "measure": measure, "value": value, "limit": limit, **figures}
-        )
+        return cls(passed=passed, finding=finding, measure=measure, value=value, limit=limit, **figures)
+
+    @staticmethod
+    def read(stored: dict[str, Any]) -> "Result":
+        """As the kind that has those figures."""
+        kinds: list[type[Result]] = [Result, *Result.__subclasses__()]
+        return next((kind for kind in kinds if stored.keys() <= kind.model_fields.keys()), Result)(**stored)
 
     @property
     def figures(self) -> dict[str, Any]:
-        return self.model_extra or {}
+        """For display."""
+        return self.model_dump(exclude=set(Result.model_fields), exclude_none=True)
 
     @property
     def outcome(self) -> str:
@@ -52,10 +57,20 @@ class Result(BaseModel):
     def severity(self) -> tuple[bool, float, float]:
         """Orders results so that the one that decides a verdict comes last."""
         ratio = float("inf") if self.value is None else -1 if self.limit is None else self.value / max(self.limit, 1e-9)
-        return not self.passed, ratio, self.figures.get("mean_risk", 0)
+        return not self.passed, ratio, self.mean_risk if isinstance(self, Crowds) else 0
 
 
-def judge_crowds(crowds: Ids, gate: Gate, knows: str) -> Result:
+class Crowds(Result):
+    people: int
+    people_at_risk: int
+    smallest_crowd: int
+    max_risk: float
+    mean_risk: float
+    share_unique: float
+    people_by_crowd: dict[str, int]
+
+
+def judge_crowds(crowds: Ids, gate: Gate, knows: str) -> Crowds:
     """Judge each person's smallest crowd against an attacker who `knows` something about them."""
     people_by_crowd = np.bincount(crowds)
     sizes = np.flatnonzero(people_by_crowd)
@@ -76,7 +91,7 @@ def judge_crowds(crowds: Ids, gate: Gate, knows: str) -> Result:
             measure, value, limit = "mean_risk", mean_risk, gate.max_mean_risk
             finding = f"picks the right person {mean_risk:.1%} of the time"
     bands = np.histogram(sizes, [*_BANDS.values(), np.inf], weights=people_by_crowd[sizes])[0]
-    return Result.of(
+    return Crowds.of(
         passed,
         f"Someone who knows {knows} {finding}.",
         measure,
@@ -90,3 +105,10 @@ def judge_crowds(crowds: Ids, gate: Gate, knows: str) -> Result:
         share_unique=float(people_by_crowd[1] / len(crowds)),
         people_by_crowd=dict(zip(_BANDS, bands.astype(int).tolist(), strict=True)),
     )
+
+
+class Inference(Result):
+    confidence: float | None = None
+    distinct_l: int | None = None
+    t: float | None = None
+    fewest_holders: int | None = None

@@ -54,7 +54,7 @@ def init(
         display.say(f"Kept the existing {place.policy}.")
     place.initialise(preset)
     if trust_secret:
-        from release_audit.gate.integrity import check_home
+        from release_audit.store.integrity import check_home
         from release_audit.store.ledger import Ledger
 
         check_home(place, Ledger(place))  # A key that is known to be wrong stays refused.

@@ -32,7 +32,7 @@ from release_audit.ingest.people import check_one_spelling, id_text
 from release_audit.ingest.times import parse_times
 from release_audit.places import EDGES, checked_positions, is_rectangle, look_up
 from release_audit.settings import Release
-from release_audit.settings.arguments import settings_as_policy
+from release_audit.settings.checking import settings_as_policy
 
 
 class Partition(BaseModel):

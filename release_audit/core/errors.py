@@ -2,6 +2,8 @@
 
 import re
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -35,6 +37,15 @@ class ClusterError(UnfinishedError):
 
 class GateError(AuditError):
     """A step refused to go on: the verdict does not pass, or earlier work is missing, stale or altered."""
+
+
+@contextmanager
+def blaming(key: str, path: object) -> Iterator[None]:
+    """A fault in a file that [release] names is one of the policy."""
+    try:
+        yield
+    except InputError as error:
+        raise PolicyError(f"[release] {key}, {path}: {error}") from None
 
 
 # How the system and the libraries word a fault of the machine. Only our own words for it are shown.

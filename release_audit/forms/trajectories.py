@@ -1,19 +1,21 @@
 """Trajectories: each pseudonym's places and time buckets."""
 
+from collections.abc import Iterable
 from fractions import Fraction
-
-import polars as pl
+from typing import TypeVar
 
 from release_audit.core.wording import share
 from release_audit.engine.shards import Runner
-from release_audit.forms.form import Built, Form, Shows, describe_place, describe_places, describe_time, too_little_kept
-from release_audit.places.sensitive import check_ids
+from release_audit.forms.form import ExactForm, describe_time, too_little_kept
+from release_audit.forms.screening import by_purpose
+from release_audit.forms.study import Proposal, Study
+from release_audit.forms.values import Built, History, Placed, Shows
+from release_audit.places import Geography
 from release_audit.protections.suppression import protect
-from release_audit.settings import Attribute, Policy, exactly
-from release_audit.store.ledger import Ledger
-from release_audit.traces.generalise import Generalised, generalise
-from release_audit.traces.table import from_table, to_table
-from release_audit.workspace import CANDIDATE, Workspace
+from release_audit.settings import Attribute, Celled, Policy, Pseudonymous, exactly
+from release_audit.traces.table import to_table
+
+T = TypeVar("T", bound=Pseudonymous)
 
 _PSEUDONYMS = {
     "per_release": ("one pseudonym each", "for this release"),
@@ -22,48 +24,35 @@ _PSEUDONYMS = {
 }
 
 
-class Trajectories(Form):
+class Traces(ExactForm[T]):
+    """What every form with pseudonyms shares."""
+
     shows: tuple[Shows, ...] = (Shows.TRACES,)
-    keys: tuple[str, ...] = ("h3_resolution", "locations", "pseudonyms", "suppress")
 
-    def check(self, work: Workspace) -> None:
-        check_ids(work.policy, work.locations)
-
-    def generalise(self, work: Workspace) -> Generalised:
-        return generalise(*work.placed(), work.policy.release, work.policy.sensitive_column)
-
-    def build(self, work: Workspace, ledger: Ledger, runner: Runner) -> Built:
-        candidate, counts = protect(work.generalised(), work.policy, runner)
-        # The same extract and settings give the same pseudonyms, so a retry gives the same bytes.
-        settings = work.policy.digest("input", "release", "attributes")
-        table, behind = to_table(candidate, work.home.keyed("pseudonyms", f"{work.extract} {settings}"))
+    def build(self, placed: Placed[T], history: History, runner: Runner) -> Built:
+        extract, policy = placed.extract, placed.policy
+        candidate, counts = protect(placed.traces, placed.sensitive(placed.traces.places), policy, runner)
+        secret = extract.secret.pseudonyms(extract.key, policy.digest("input", "release", "attributes"))
+        table, behind = to_table(candidate, secret)
         total = counts["generalised_rows"]
-        refusal = too_little_kept(total - counts["suppressed_rows"], total, work.policy.gate, "Suppression")
-        refusal = refusal or _too_much_withheld(counts, work.policy)
-        return Built(table, counts, {"behind": behind.to_frame()}, refusal, too_little=bool(refusal))
+        refusal = too_little_kept(total - counts["suppressed_rows"], total, policy.gate, "Suppression")
+        refusal = refusal or _too_much_withheld(counts, policy)
+        return Built(table, counts, {"behind": behind.to_frame()}, refusal)
 
-    def read_back(self, work: Workspace) -> Generalised:
-        table, behind = work.load(CANDIDATE, "candidate"), work.load(CANDIDATE, "behind")["person"]
-        return from_table(table, behind, work.policy.sensitive_column)
-
-    def memory(self, work: Workspace) -> pl.DataFrame:
-        table, behind = work.load(CANDIDATE, "candidate"), work.load(CANDIDATE, "behind")["person"]
-        return table.with_columns(behind.gather(table["uid"].rle_id()))
-
-    def summary(self, policy: Policy) -> str:
+    def summary(self, policy: Policy[T], places: Geography) -> str:
         release = policy.release
         removed = ", rare visits removed" if release.suppress else ""
-        return f"{self._places(policy)}, by {release.time_precision}, {_PSEUDONYMS[release.pseudonyms][0]}{removed}"
+        return f"{places.name}, by {release.time_precision}, {_PSEUDONYMS[release.pseudonyms][0]}{removed}"
 
-    def columns(self, policy: Policy) -> dict[str, str]:
+    def columns(self, policy: Policy[T], places: Geography) -> dict[str, str]:
         return {
             "uid": f"A random pseudonym, new {_PSEUDONYMS[policy.release.pseudonyms][1]}.",
             "datetime": describe_time(policy, "the visit's"),
-            **self._place_columns(policy),
+            **places.columns,
             **{name: _describe_attribute(attribute, policy) for name, attribute in policy.attributes.items()},
         }
 
-    def methods(self, policy: Policy) -> tuple[str, str]:
+    def methods(self, policy: Policy[T]) -> tuple[str, str]:
         gate, holds = policy.gate, "It has one row for each pseudonym, place and time bucket."
         if policy.release.suppress:
             holds += " Rare visits were removed, so counts are too low, most of all in quiet places and hours."
@@ -75,11 +64,16 @@ class Trajectories(Form):
             f"share of all visits or a proportion of the top place's; and that a place is one of the top two.{mean}"
         )
 
-    def _places(self, policy: Policy) -> str:
-        return describe_places(policy)
 
-    def _place_columns(self, policy: Policy) -> dict[str, str]:
-        return describe_place(policy)
+class TrajectorySettings(Pseudonymous, Celled):
+    pass
+
+
+class Trajectories(Traces[TrajectorySettings]):
+    settings = TrajectorySettings
+
+    def propose(self, study: Study, policy: Policy[TrajectorySettings]) -> Iterable[Proposal]:
+        return (Proposal(*each) for each in by_purpose(study.screened, policy.gate))
 
 
 def _too_much_withheld(counts: dict[str, int], policy: Policy) -> str | None:
@@ -94,7 +88,7 @@ def _too_much_withheld(counts: dict[str, int], policy: Policy) -> str | None:
     )
 
 
-def _describe_attribute(attribute: Attribute, policy: Policy) -> str:
+def _describe_attribute(attribute: Attribute, policy: Policy[Pseudonymous]) -> str:
     coarsened = ", in bands" if attribute.bands else ", in broader groups" if attribute.hierarchy else ""
     withheld = ", or if it is withheld" if attribute.sensitive and policy.release.suppress else ""
     return f'One value for each person{coarsened}; "unknown" if they have none or several{withheld}.'

@@ -64,7 +64,10 @@ def measure_once(
                 raise GateError(refusal)
             now, taken = account(charges.values(), budget), {charge.folder for charge in charges.values()}
             folder = next(free for number in count(1) if (free := name + f"-{number}" * (number > 1)) not in taken)
-            ledger.record_charge(Charge(key, folder, epsilon, delta, now.epsilon, now.delta, now.reason))
+            pinned = {"budget_epsilon": now.epsilon, "budget_delta": now.delta}
+            ledger.record(
+                "charge", key, Charge(key=key, folder=folder, epsilon=epsilon, delta=delta, reason=now.reason, **pinned)
+            )
         if (measurement := ledger.measurement(key)) is None:
-            ledger.record_measurement(key, measurement := draw())
+            ledger.record("measurement", key, content=(measurement := draw()))
         return ledger.charges()[key].folder, measurement

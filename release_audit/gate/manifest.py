@@ -4,20 +4,21 @@ Both come from the policy and the published files alone, so they reveal nothing 
 the ledger: it covers private files, and would confirm a guess of one.
 """
 
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from release_audit.forms.form import Form, Shows
-from release_audit.places import EDGES
-from release_audit.settings import FILE_KEYS, Policy
+import polars as pl
+
+from release_audit.forms.past_counts import defence_of
+from release_audit.forms.values import Shows
+from release_audit.gate.case import Case
+from release_audit.store.dossier import PROGRAM
 from release_audit.store.files import sha256_of
 from release_audit.store.verdict import Verdict
 
 FORMAT_VERSION = 1
-MANIFEST = "datapackage.json"
 
-_TYPES = {"datetime": "datetime", "people": "integer"} | dict.fromkeys(("lat", "lng", *EDGES), "number")
+_TYPES = {pl.Datetime: "datetime", pl.Int64: "integer", pl.Float64: "number"}
 _MEDIA = {
     ".parquet": "application/vnd.apache.parquet",
     ".csv": "text/csv",
@@ -35,8 +36,8 @@ _LIMITS = {
 }
 
 
-def methods_note(form: Form, policy: Policy, verdict: Verdict) -> str:
-    holds, found = form.methods(policy)
+def methods_note(case: Case, columns: dict[str, str], verdict: Verdict) -> str:
+    holds, found = case.form.methods(case.policy)
     return "\n".join(
         [
             "# Methods",
@@ -45,9 +46,9 @@ def methods_note(form: Form, policy: Policy, verdict: Verdict) -> str:
             "",
             "| Column | Holds |",
             "|---|---|",
-            *(f"| {name} | {meaning} |" for name, meaning in form.columns(policy).items()),
+            *(f"| {name} | {meaning} |" for name, meaning in columns.items()),
             "",
-            f"This table was audited with release-audit {version('release-audit')} against these attackers: "
+            f"This table was audited with release-audit {PROGRAM} against these attackers: "
             f"{', '.join(verdict.attackers)}. {found}",
             "",
             "It meets that policy against those attackers. That is no proof of anonymity: an attacker may know more.",
@@ -56,14 +57,11 @@ def methods_note(form: Form, policy: Policy, verdict: Verdict) -> str:
     )
 
 
-def build_manifest(folder: Path, form: Form, policy: Policy, verdict: Verdict) -> dict[str, Any]:
+def build_manifest(folder: Path, case: Case, columns: dict[str, str], verdict: Verdict) -> dict[str, Any]:
+    types = pl.read_parquet_schema((folder / "data.parquet").read_bytes())
     fields = [
-        {
-            "name": name,
-            "type": "string" if name in policy.attributes else _TYPES.get(name, "string"),
-            "description": text,
-        }
-        for name, text in form.columns(policy).items()
+        {"name": name, "type": _TYPES.get(types[name].base_type(), "string"), "description": text}
+        for name, text in columns.items()
     ]
     return {
         "name": verdict.folder,
@@ -82,31 +80,24 @@ def build_manifest(folder: Path, form: Form, policy: Policy, verdict: Verdict) -
         ],
         "release_audit": {
             "version": FORMAT_VERSION,
-            "program": version("release-audit"),
+            "program": PROGRAM,
             "candidate_sha256": verdict.candidate_sha256,
-            "timezone": policy.input.timezone,
-            "release": _settings(form, policy, verdict),
-            "gate": _limits(form, verdict),
+            "timezone": case.policy.input.timezone,
+            "release": _settings(case),
+            "gate": _limits(case, verdict),
             "attackers": list(verdict.attackers),
         },
     }
 
 
-def _settings(form: Form, policy: Policy, verdict: Verdict) -> dict[str, Any]:
-    """The keys of [release] that shaped the table. A file's name and content are private."""
-    release, idle = policy.release, set(FILE_KEYS)
-    if policy.own_places or release.zones:
-        idle.add("h3_resolution")
-    if not release.zones:
-        idle.add("zone_id")
-    if release.mechanism == "laplace":
-        idle.add("delta")
-    settings = verdict.release | ({"min_count": policy.min_count} if "min_count" in form.keys else {})
-    return {key: value for key, value in settings.items() if key not in idle}
+def _settings(case: Case) -> dict[str, Any]:
+    release = case.policy.recorded
+    least = defence_of(release, case.policy.gate.crowd).min_count
+    return release.applied | ({"min_count": least} if Shows.COUNTS in case.form.shows else {})
 
 
-def _limits(form: Form, verdict: Verdict) -> dict[str, Any]:
-    applied = {key for shown in form.shows for key in _LIMITS.get(shown, ())}
+def _limits(case: Case, verdict: Verdict) -> dict[str, Any]:
+    applied = {key for shown in case.form.shows for key in _LIMITS.get(shown, ())}
     if "difference_risk" in verdict.attackers:
         applied |= {"max_risk", "max_person_auc"}
     if "relinking_risk" not in verdict.attackers:

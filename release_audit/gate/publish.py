@@ -8,22 +8,26 @@ from pathlib import Path
 
 import polars as pl
 
+from release_audit.attackers.candidate import Candidate
 from release_audit.core.clock import with_iso_times
 from release_audit.core.errors import GateError, HomeError
-from release_audit.gate.history import covered, keep_release
-from release_audit.gate.judge import judge
-from release_audit.gate.manifest import MANIFEST, build_manifest, methods_note
-from release_audit.store.files import flush, sha256_of
-from release_audit.store.ledger import Ledger, Published
+from release_audit.gate.case import Case
+from release_audit.gate.judge import VERDICT, judge
+from release_audit.gate.manifest import build_manifest, methods_note
+from release_audit.gate.steps import candidate_of
+from release_audit.store.dossier import CANDIDATE
+from release_audit.store.files import flush, sha256_of, write_whole
+from release_audit.store.home import MANIFEST
+from release_audit.store.ledger import Published
+from release_audit.store.memory import RELEASED, keep
 from release_audit.store.verdict import Verdict
-from release_audit.workspace import CANDIDATE, Workspace
 
 
-def publish(work: Workspace, ledger: Ledger, restore: bool = False) -> Path:
+def publish(case: Case, restore: bool = False) -> Path:
     """Publish the candidate, whole or not at all. A release that has been taken away comes back only to `restore`."""
-    verdict = _passing_verdict(work, ledger)
-    target, staging = work.home.published / verdict.folder, work.home.staging(work.extract, verdict.folder)
-    recorded = verdict.folder in ledger.releases()
+    verdict = _passing_verdict(case)
+    target, staging = case.home.published / verdict.folder, case.home.staging(case.extract, verdict.folder)
+    recorded = case.ledger.releases().get(verdict.folder)
     if target.exists():
         if not recorded:
             raise GateError(f"{target} exists, but the ledger has no such release. Move that folder away.")
@@ -34,24 +38,31 @@ def publish(work: Workspace, ledger: Ledger, restore: bool = False) -> Path:
             f"{target} was published, and has since been moved or deleted. To write it again, use "
             "`release-audit run --restore`."
         )
-    if not os.access(work.home.published, os.W_OK):
-        raise HomeError(f"{work.home.published} is read-only, so nothing can be published.")
+    if not os.access(case.home.published, os.W_OK):
+        raise HomeError(f"{case.home.published} is read-only, so nothing can be published.")
     staging.mkdir(exist_ok=True)
     for leftover in staging.iterdir():
         leftover.unlink()
-    _write_release(staging, work, verdict)
-    memory_sha256 = None if recorded else keep_release(work, verdict.folder)
-    flush(work.folder)
-    with ledger.lock:
-        verdict = _passing_verdict(work, ledger)
+    _write_release(staging, case, candidate := candidate_of(case), verdict)
+    memory_sha256 = None if recorded else _remember(case, candidate, verdict.folder)
+    flush(case.dossier.folder)
+    with case.ledger.lock:
+        verdict = _passing_verdict(case)
         if sha256_of(staging / "data.parquet") != verdict.candidate_sha256:
             raise GateError("The candidate changed while it was being published.")
-        # The record comes first: after a crash in between, a rerun can publish this same table and no other.
-        digests = verdict.candidate_sha256, verdict.policy_sha256, sha256_of(staging / MANIFEST)
-        names = verdict.folder, work.extract, json.dumps(verdict.release)
-        ledger.record_release(
-            Published(*names, *digests, *work.period(), verdict.overlap_reason, covered(work), memory_sha256)
+        release = recorded or Published(
+            **verdict.model_dump(include={"folder", "extract", "candidate_sha256", "policy_sha256", "overlap_reason"}),
+            settings=verdict.release,
+            max_risk=case.policy.gate.max_risk,
+            manifest_sha256="",
+            start_utc=candidate.spans[0][0],
+            end_utc=candidate.spans[-1][1],
+            spans=list(candidate.spans),
+            memory_sha256=memory_sha256,
         )
+        # The record comes first: after a crash in between, a rerun can publish this same table and no other.
+        release = release.model_copy(update={"manifest_sha256": sha256_of(staging / MANIFEST)})
+        case.ledger.record("amendment" if recorded else "release", release.folder, release)
         _move(staging, target)
     return target
 
@@ -77,9 +88,9 @@ def _move(staging: Path, target: Path) -> None:
     flush(staging.parent)
 
 
-def _passing_verdict(work: Workspace, ledger: Ledger) -> Verdict:
+def _passing_verdict(case: Case) -> Verdict:
     """The evidence must pass when judged again, and a passing verdict on the same must be on record."""
-    verdict, recorded = judge(work, ledger), work.read_record("risk_verdict")
+    verdict, recorded = judge(case), case.dossier.read(VERDICT)
     if not verdict.passed:
         raise GateError(verdict.reasons[0])
     same = ("passed", "candidate_sha256", "policy_sha256")
@@ -88,14 +99,24 @@ def _passing_verdict(work: Workspace, ledger: Ledger) -> Verdict:
     return verdict
 
 
-def _write_release(folder: Path, work: Workspace, verdict: Verdict) -> None:
-    content = work.content(CANDIDATE, "candidate")
+def _remember(case: Case, candidate: Candidate, folder: str) -> str | None:
+    """Keep the report, and what later audits need. Returns the digest of that."""
+    private = case.dossier.folder
+    if report := (case.dossier.read(VERDICT) or {}).get("report"):
+        write_whole(private / f"report-on-{folder}.html", (private / report).read_bytes())
+    if (table := candidate.memory()) is None:
+        return None
+    return keep(private / RELEASED, table.with_columns(candidate.extract.person_keys().gather(table["person"])))
+
+
+def _write_release(folder: Path, case: Case, candidate: Candidate, verdict: Verdict) -> None:
+    content = case.dossier.content(CANDIDATE, "candidate")
     (folder / "data.parquet").write_bytes(content)
     with_iso_times(pl.scan_parquet(content)).sink_csv(folder / "data.csv")
-    work.form.write_more(folder, pl.scan_parquet(content))
-    (folder / "METHODS.md").write_text(methods_note(work.form, work.policy, verdict), "utf-8")
-    (folder / MANIFEST).write_text(
-        json.dumps(build_manifest(folder, work.form, work.policy, verdict), indent=2), "utf-8"
-    )
+    case.form.write_more(folder, pl.scan_parquet(content))
+    columns = case.form.columns(case.policy, candidate.source.geography)
+    (folder / "METHODS.md").write_text(methods_note(case, columns, verdict), "utf-8")
+    manifest = build_manifest(folder, case, columns, verdict)
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=2), "utf-8")
     for path in (*folder.iterdir(), folder):
         flush(path)

@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from release_audit.attackers.registry import ATTACKERS
-from release_audit.attackers.trial import showing
-from release_audit.forms.form import Shows
-from release_audit.gate.history import RELEASED
-from release_audit.gate.integrity import check_home
 from release_audit.store.extracts import KEY
 from release_audit.store.files import TABLES, tables_in, write_whole
 from release_audit.store.home import Home
-from release_audit.store.ledger import Ledger, Published
+from release_audit.store.integrity import check_home
+from release_audit.store.ledger import Ledger, Releases
+from release_audit.store.memory import history_of, memory_of
 
 # Release-audit 0.1 kept no list of the tables that it wrote.
 _UNLISTED = re.compile(r"(validated|ids|placed|places|promises|candidate|behind|compared|released)\.parquet")
@@ -30,9 +28,9 @@ class Purged(NamedTuple):
 
 def purge(home: Home, ledger: Ledger) -> Purged:
     with home.run_lock():
-        releases = list(check_home(home, ledger).values())
-        kept = {home.private / release.extract / RELEASED for release in _still_needed(home, releases)}
-        kept |= {home.partitions(each.release) for each in showing(Shows.RECTANGLES, releases)}
+        releases = check_home(home, ledger)
+        kept = {memory_of(home, releases[folder]) for folder in _still_needed(home, releases)}
+        kept |= {home.frozen(each.frozen) for each in releases.values() if each.frozen}
         ours = [path for path in _written(home) if path not in kept]
         sizes = {path: path.stat().st_size for path in ours if path.is_file() and not path.is_symlink()}
         for path in sizes:
@@ -68,8 +66,8 @@ def _tables(folder: Path, unlisted: re.Pattern[str]) -> Iterator[Path]:
             yield path
 
 
-def _still_needed(home: Home, releases: list[Published]) -> list[Published]:
+def _still_needed(home: Home, releases: Releases) -> set[str]:
     """What the next release will be checked against, and the latest if a rerun has yet to finish it."""
-    unfinished = releases and not (home.published / releases[-1].folder).exists()
-    histories = [releases, releases[:-1]] if unfinished else [releases]
-    return [release for history in histories for attacker in ATTACKERS for release in attacker.recalls(history)]
+    history = history_of(home, releases.values())
+    histories = [history, history[:-1]] if history and not (home.published / history[-1].folder).exists() else [history]
+    return {earlier.folder for each in histories for attacker in ATTACKERS for earlier in attacker.recalls(each)}

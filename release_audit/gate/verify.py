@@ -4,8 +4,9 @@ import json
 from pathlib import Path
 
 from release_audit.core.errors import InputError
-from release_audit.gate.manifest import FORMAT_VERSION, MANIFEST
+from release_audit.gate.manifest import FORMAT_VERSION
 from release_audit.store.files import sha256_of
+from release_audit.store.home import MANIFEST
 from release_audit.store.ledger import Ledger
 
 

@@ -14,7 +14,7 @@ from release_audit.ingest.read import completed, wanted_columns
 from release_audit.ingest.validate import validate_rows
 from release_audit.places import Locations
 from release_audit.settings import Policy, Release
-from release_audit.settings.arguments import settings_as_policy
+from release_audit.settings.checking import settings_as_policy
 
 
 class Call(NamedTuple):

@@ -13,11 +13,11 @@ import shapely
 from scipy.sparse import csc_array
 from shapely.geometry import shape
 
-from release_audit.core.errors import InputError
+from release_audit.core.errors import InputError, blaming
 from release_audit.core.text import read_text
 from release_audit.core.values import publishable_ids
 from release_audit.engine.compiled import Floats, Keys
-from release_audit.ingest.catalogue import blaming
+from release_audit.places.geography import Geography
 
 _OUTSIDE, _MIXED = -1, -2
 _MOST_SQUARES = 512  # on a side
@@ -26,13 +26,13 @@ _ID_NAMES = (r"(?i)(zone|geo)?_?id", r"(?i).*(code|_id)", r"(?i).*name")
 
 
 @dataclass(frozen=True)
-class Zones:
+class Zones(Geography):
     table: pl.DataFrame  # `place`, and a point inside as `lat` and `lng`
     shapes: Any
 
-    def locate(self, positions: pl.DataFrame) -> pl.Series:
-        """Each position's zone, or null. Of several, it is the first by id."""
-        lng, lat, tree = positions["lng"].to_numpy(), positions["lat"].to_numpy(), shapely.STRtree(self.shapes)
+    def locate(self, visits: pl.DataFrame) -> tuple[pl.Series, pl.DataFrame]:
+        """Of several zones, a position is in the first by id."""
+        lng, lat, tree = visits["lng"].to_numpy(), visits["lat"].to_numpy(), shapely.STRtree(self.shapes)
         # Most positions lie in a square that is wholly in one zone or none, and need no test of their own.
         side, (west, south, east, north) = (
             min(isqrt(len(lat)) // 8 + 1, _MOST_SQUARES),
@@ -53,7 +53,16 @@ class Zones:
         mixed = np.flatnonzero(zone == _MIXED)
         for some in np.array_split(mixed, len(mixed) // _BATCH + 1):
             zone[some] = _first_met(tree, shapely.points(lng[some], lat[some]))
-        return pl.Series(zone).cast(pl.UInt32, strict=False)
+        return pl.Series(zone).cast(pl.UInt32, strict=False), self.table
+
+    @property
+    def name(self) -> str:
+        return "own zones"
+
+    @property
+    def columns(self) -> dict[str, str]:
+        inside = {"lat": "The latitude of a point in the zone.", "lng": "The longitude of that point."}
+        return {"place": "One of the publisher's zones."} | inside
 
     def shares_of(self, towers: pl.DataFrame) -> Any:
         """Zones by towers: how each tower's Voronoi cell is shared among the zones.

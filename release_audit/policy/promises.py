@@ -1,14 +1,24 @@
 """Refuses a policy that asks for a protection which its form does not give."""
 
 from release_audit.core.errors import PolicyError
-from release_audit.forms import FORMS, form_named
-from release_audit.forms.form import Shows
-from release_audit.settings import Gate, Inference, Policy, Release
+from release_audit.forms import form_named
+from release_audit.forms.values import Shows
+from release_audit.policy.loading import forms_with
+from release_audit.settings import Gate, Inference, Policy
 
 # A form without pseudonyms gives more than any rotation of them, and the other key only makes a declaration.
 _HARMLESS = ("pseudonyms", "chosen_from_data")
-# At its default any other key asks for nothing, but these ask for noise or rectangles at any value.
-_ALWAYS_ASKING = ("epsilon", "delta", "mechanism", "cell_m", "partitioning", "max_location_probability")
+_ASKING_NOTHING = (("h3_resolution", 12), ("pseudonyms", "per_release"))  # as `init` writes them
+
+
+def unused(policy: Policy) -> list[str]:
+    """What a policy sets that its form does not use."""
+    keys = [
+        key for key, value in policy.other_keys.items() if value is not False and (key, value) not in _ASKING_NOTHING
+    ]
+    return keys + ["attributes"] * (
+        bool(policy.attributes) and Shows.TRACES not in form_named(policy.release.form).shows
+    )
 
 
 def check_given(policy: Policy) -> None:
@@ -20,16 +30,11 @@ def check_given(policy: Policy) -> None:
 
 def ungiven(policy: Policy) -> dict[str, str]:
     """Each key that asks for a protection in vain, and why."""
-    release, form, unmet = policy.release, form_named(policy.release.form), {}
-    for key, value in release:
-        asks = value != Release.model_fields[key].default or key in release.model_fields_set & {*_ALWAYS_ASKING}
-        if asks and key not in (*form.all_keys, *_HARMLESS):
-            others = " and ".join(name for name in FORMS if key in form_named(name).keys)
-            unmet[f"[release] {key}"] = f"is for {others}"
-        elif asks and key == "h3_resolution" and (policy.own_places or release.zones):
-            unmet[f"[release] {key}"] = "does not coarsen your own places or zones"
-        elif asks and key == "series" and not release.suppress:
-            unmet[f"[release] {key}"] = "needs suppress = true"
+    release, form = policy.recorded, form_named(policy.release.form)
+    in_vain = (key for key in unused(policy) if key not in (*_HARMLESS, "attributes"))
+    unmet = {f"[release] {key}": f"is for {' and '.join(forms_with(key))}" for key in in_vain}
+    if "h3_resolution" in release.model_dump(exclude_defaults=True) and release.resolution is None:
+        unmet["[release] h3_resolution"] = "does not coarsen your own places or zones"
     if Shows.COUNTS not in form.shows:
         for key in ("max_membership_auc", "max_person_auc"):
             if getattr(policy.gate, key) != getattr(Gate(), key):

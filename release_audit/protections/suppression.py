@@ -27,18 +27,20 @@ from release_audit.engine.visits import Visits
 from release_audit.ingest.attributes import UNKNOWN
 from release_audit.protections.grouping import group_identical
 from release_audit.protections.withholding import withhold
-from release_audit.settings import Gate, Policy, exactly
+from release_audit.settings import Gate, Policy, Pseudonymous, exactly
 from release_audit.traces.generalise import Generalised
 
 _PATIENT_ABOVE = 200  # failing profiles
 _COUNTED_TO = 64  # times the crowd that the mean risk stands for; larger ones barely move the mean
 
 
-def protect(generalised: Generalised, policy: Policy, runner: Runner) -> tuple[Generalised, dict[str, int]]:
-    """The candidate under a policy, and its size beside that before suppression."""
+def protect(
+    generalised: Generalised, sensitive: Mask, policy: Policy[Pseudonymous], runner: Runner
+) -> tuple[Generalised, dict[str, int]]:
+    """The candidate under a policy, and its size beside that before suppression. `sensitive` is by place."""
     counts = {"generalised_rows": len(generalised), "generalised_people": len(generalised.people), "suppressed_rows": 0}
     if policy.release.suppress:
-        tries = list(_protections(generalised, policy, runner))
+        tries = list(_protections(generalised, sensitive, policy, runner))
         # With nothing left, the verdict blocks by these counts, and the attackers show the form as it was.
         best, values = max(tries, key=lambda each: len(each[0]) * _values(each[0]), default=(generalised, 0))
         counts["suppressed_rows"] = len(generalised) - len(best) * bool(tries)
@@ -49,9 +51,11 @@ def protect(generalised: Generalised, policy: Policy, runner: Runner) -> tuple[G
     return generalised, sizes | counts
 
 
-def _protections(generalised: Generalised, policy: Policy, runner: Runner) -> Iterator[tuple[Generalised, int]]:
+def _protections(
+    generalised: Generalised, sensitive: Mask, policy: Policy, runner: Runner
+) -> Iterator[tuple[Generalised, int]]:
     """Candidates that keep some visits, each with how many of its rows had a sensitive value to show."""
-    elsewhere, gate = ~generalised.sensitive_visits(policy), policy.gate
+    elsewhere, gate = ~sensitive[generalised.visits.places.item], policy.gate
     if not elsewhere.any():
         return
     for limit in _linkage_limits(generalised, gate):

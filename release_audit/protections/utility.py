@@ -78,11 +78,10 @@ class Yardstick:
         place: pl.Series,
         places: pl.DataFrame,
         release: Release,
-        h3_resolution: int | None,
     ) -> pl.DataFrame:
         """Each visit beside what the candidate shows of it; `pseudonym` is null for one that was removed.
 
-        `place` is each validated visit's row in `places`, which are about as large as cells at `h3_resolution`.
+        `place` is each validated visit's row in `places`.
         `shown_zone` is the finest unit that both a place and an area lie in, and `zone` that of the visit's area.
         """
         placed = self.visits.select("person", "datetime", place=place.gather(self.rows))
@@ -92,7 +91,7 @@ class Yardstick:
         area, areas = self.areas
         zones = [table["place"] for table in (areas, places)]
         if self.area_resolution is not None:
-            resolution = min(self.area_resolution, 15 if h3_resolution is None else h3_resolution)
+            resolution = min(self.area_resolution, 15 if release.resolution is None else release.resolution)
             zones = [
                 cells.gather(codes) for codes, cells in (index_cells(table, resolution) for table in (areas, places))
             ]

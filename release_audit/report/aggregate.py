@@ -5,26 +5,29 @@ from typing import Any
 import polars as pl
 
 from release_audit.aggregates.closeness import accuracy_of
+from release_audit.attackers.candidate import Candidate
+from release_audit.attackers.membership import Membership, Planted
 from release_audit.core import wording
 from release_audit.engine.shards import Runner
 from release_audit.report import charts
 from release_audit.store.verdict import Verdict
 from release_audit.suggest.findings import Suggestions
-from release_audit.workspace import CANDIDATE, Workspace
 
 _MOST_POINTS = 400  # of a plotted series; neighbouring buckets are added up beyond that
 
 
-def context(work: Workspace, verdict: Verdict, _suggested: Suggestions | None, _runner: Runner) -> dict[str, Any]:
-    result = verdict.attackers["membership_risk"]
+def context(candidate: Candidate, verdict: Verdict, _suggested: Suggestions | None, _runner: Runner) -> dict[str, Any]:
+    result = verdict.attackers.get("membership_risk")
     found: dict[str, Any] = {"membership": result, "targets": wording.targets, "accuracy": None, "roc": None}
-    attacks = result.figures.get("attacks", [])
-    strongest = {each["targets"]: each for each in sorted(attacks, key=lambda each: each["auc"])}
-    curves = {f"{wording.targets(kind).capitalize()} people": each["roc"] for kind, each in strongest.items()}
-    if curves := curves or {"A planted person": result.figures["roc"]} if result.value is not None else {}:
-        found["roc"] = charts.roc(curves)
-    if "compared" in work.facts(CANDIDATE)["sha256"]:
-        cells = work.load(CANDIDATE, "compared").set_sorted("series")
+    if isinstance(result, Membership):
+        by_strength = sorted(result.attacks, key=lambda each: each.auc)
+        found["roc"] = charts.roc(
+            {f"{wording.targets(each.targets).capitalize()} people": each.roc for each in by_strength}
+        )
+    elif isinstance(result, Planted):
+        found["roc"] = charts.roc({"A planted person": result.roc})
+    if "compared" in candidate.private:
+        cells = candidate.private["compared"].set_sorted("series")
         accuracy = accuracy_of(cells)
         kept = f"{wording.share(accuracy.shown)} of visits, with a total error of {wording.share(accuracy.error)}"
         found |= {

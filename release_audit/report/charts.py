@@ -18,8 +18,8 @@ from matplotlib.ticker import PercentFormatter
 from release_audit.aggregates.membership.scoring import FPR
 from release_audit.core.clock import wall_clock
 from release_audit.core.wording import cell_width
+from release_audit.forms.screening import Estimate
 from release_audit.places import EDGES
-from release_audit.suggest.findings import Estimate
 
 _RED, _BLUE, _GREY = "#b3261e", "#1f5fa8", "#666666"
 _MOST_SHAPES = 2_000  # on a map; more are drawn as one image

@@ -1,29 +1,33 @@
 """Measures what can still be mined from cloaked rectangles: the dense-area query, against the raw data."""
 
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
+from release_audit.attackers.candidate import Candidate
 from release_audit.cloaking.grid import Grid
 from release_audit.cloaking.query import beside_truth, best_min_prob, cell_figures, errors_of, exact_figures, is_dense
+from release_audit.cloaking.settings import Cloaking
 from release_audit.core.errors import InputError
 from release_audit.engine.shards import Runner
+from release_audit.places import as_published, has_rectangles
 from release_audit.report import charts
 from release_audit.report.traces import fewest_on_map
 from release_audit.store.verdict import Verdict
 from release_audit.suggest.findings import Suggestions
-from release_audit.workspace import Workspace
 
 
-def context(work: Workspace, _verdict: Verdict, _suggested: Suggestions | None, _runner: Runner) -> dict[str, Any]:
-    visits, candidate, grid = work.validated(), work.candidate(), Grid(work.policy.release.cell_m)
-    if "south" in visits:
+def context(candidate: Candidate, _verdict: Verdict, _suggested: Suggestions | None, _runner: Runner) -> dict[str, Any]:
+    visits, traces, grid = (
+        candidate.extract.visits,
+        candidate.traces,
+        Grid(cast(Cloaking, candidate.policy.release).cell_m),
+    )
+    if has_rectangles(visits):
         return {"query": "The extract has no exact positions to compare the query with."}
-    profiles, min_count = candidate.visits.places, fewest_on_map(work.policy.gate)
+    profiles, min_count = traces.visits.places, fewest_on_map(candidate.policy.gate)
     try:
-        figures = cell_figures(
-            grid, profiles.profile_of_items(), profiles.item, candidate.places["place"].struct.unnest()
-        )
+        figures = cell_figures(grid, profiles.profile_of_items(), profiles.item, as_published(traces.places))
     except InputError as error:
         return {"query": str(error)}
     compared = beside_truth(figures, exact_figures(grid, visits), min_count)

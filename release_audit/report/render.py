@@ -1,22 +1,25 @@
 """Writes report.html."""
 
 from importlib import import_module
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from release_audit.aggregates.settings import Private
 from release_audit.attackers.registry import ATTACKERS
 from release_audit.core import wording
 from release_audit.engine.shards import Runner
-from release_audit.forms.form import Shows
+from release_audit.forms.values import Shows
 from release_audit.gate.budget import account
-from release_audit.gate.judge import judge
+from release_audit.gate.case import Case
+from release_audit.gate.judge import REPORT, evidence_in, judge
+from release_audit.gate.steps import candidate_of
+from release_audit.store.dossier import PROGRAM
 from release_audit.store.files import write_whole
 from release_audit.store.ledger import Ledger
 from release_audit.store.verdict import Verdict
-from release_audit.workspace import Workspace
+from release_audit.suggest.findings import SUGGESTIONS, Suggestions, premises
 
 # Each part is a template here, and a module whose `context` measures what it shows.
 _PARTS = {
@@ -27,18 +30,17 @@ _PARTS = {
 }
 
 
-def write_report(work: Workspace, ledger: Ledger, runner: Runner) -> Path:
-    """Report on the evidence as it stands, whether or not it passes."""
+def write_report(case: Case, runner: Runner) -> Path:
+    """Report on the evidence as it stands, whether or not it passes. Only report.html is ever replaced."""
     from release_audit.report import charts  # Matplotlib takes half a second to import.
-    from release_audit.suggest.findings import SUGGESTIONS, Suggestions, premises
 
-    verdict, stored = judge(work, ledger), work.read_record(SUGGESTIONS)
+    verdict, candidate, stored = judge(case), candidate_of(case), case.dossier.read(SUGGESTIONS)
     ever = Suggestions(**stored) if stored else None
-    suggested = ever if ever and ever.policy_sha256 == premises(work.whole_policy) else None
-    parts, measured = [_PARTS[shown] for shown in work.form.shows if shown in _PARTS], dict[str, Any](kept=None)
+    suggested = ever if ever and ever.policy_sha256 == premises(case.given) else None
+    parts, measured = [_PARTS[shown] for shown in case.form.shows if shown in _PARTS], dict[str, Any](kept=None)
     for part in parts:
-        measured |= import_module(f"{__package__}.{part}").context(work, verdict, suggested, runner)
-    private, charges = Shows.NOISY_COUNTS in work.form.shows, ledger.charges().values()
+        measured |= import_module(f"{__package__}.{part}").context(candidate, verdict, suggested, runner)
+    release, places = case.policy.release, candidate.source.geography
     was_suggested = any(
         all(
             each.release.get(key) in (None, verdict.release.get(key))
@@ -58,11 +60,15 @@ def write_report(work: Workspace, ledger: Ledger, runner: Runner) -> Path:
         measured,
         parts=parts,
         verdict=verdict,
-        policy=work.policy,
-        form=work.form,
-        change=_change(verdict, ledger),
-        budget=account(charges, work.policy.budget).summary if private else None,
-        chosen_from_data=private and (work.policy.release.chosen_from_data or was_suggested),
+        policy=case.policy,
+        summary=case.form.summary(case.policy, places),
+        columns=case.form.columns(case.policy, places),
+        suppressed=getattr(release, "suppress", False),
+        change=_change(verdict, case.ledger),
+        budget=account(case.ledger.charges().values(), case.policy.budget).summary
+        if isinstance(release, Private)
+        else None,
+        chosen_from_data=isinstance(release, Private) and (release.chosen_from_data or was_suggested),
         attackers=ATTACKERS,
         tested=[
             each.threat
@@ -70,11 +76,15 @@ def write_report(work: Workspace, ledger: Ledger, runner: Runner) -> Path:
             if each.name in verdict.attackers and verdict.attackers[each.name].limit is not None
         ],
         suggested=suggested,
-        frontier=charts.frontier(suggested.screened) if suggested and not work.locations else None,
-        version=version("release-audit"),
+        frontier=charts.frontier(suggested.screened) if suggested and not candidate.extract.locations else None,
+        version=PROGRAM,
     )
-    write_whole(work.folder / "report.html", page.encode())
-    return work.folder / "report.html"
+    folder = case.dossier.folder
+    name = f"report-{1 + len(list(folder.glob('report-[0-9]*.html')))}-{verdict.decided_at:%Y%m%dT%H%M%SZ}.html"
+    for each in (name, "report.html"):
+        write_whole(folder / each, page.encode())
+    case.dossier.write(REPORT, {"file": name, "on": evidence_in(verdict)})
+    return folder / name
 
 
 def _change(verdict: Verdict, ledger: Ledger) -> str:

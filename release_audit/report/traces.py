@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from release_audit.attackers.candidate import Candidate
+from release_audit.attackers.results import Crowds
 from release_audit.attacks.models import MODELS, Model
 from release_audit.core.errors import UnfinishedError
 from release_audit.core.wording import share
@@ -15,14 +17,13 @@ from release_audit.engine.visits import Visits
 from release_audit.places import POSITION
 from release_audit.protections.utility import Utility, Yardstick, measure
 from release_audit.report import charts
-from release_audit.settings import Gate, Release
+from release_audit.settings import Celled, Gate
 from release_audit.store.verdict import Verdict
 from release_audit.suggest.findings import Suggestions
-from release_audit.traces.generalise import assign_places, generalise
-from release_audit.workspace import Workspace
+from release_audit.traces.generalise import assign_places, generalise, suppresses
 
 MOST_TARGETS = 2_000
-RAW = Release(h3_resolution=12, time_precision="second")
+RAW = Celled(h3_resolution=12, time_precision="second")
 
 _FEWEST_ON_MAP = 10
 _SEED = 0
@@ -47,8 +48,8 @@ class Study:
     area_resolution: int | None
 
 
-def context(work: Workspace, verdict: Verdict, suggested: Suggestions | None, runner: Runner) -> dict[str, Any]:
-    found = _study(work, verdict, runner)
+def context(candidate: Candidate, verdict: Verdict, suggested: Suggestions | None, runner: Runner) -> dict[str, Any]:
+    found = _study(candidate, verdict, runner)
     points = {stage: (1.0, max(each.mean_risk for each in by.values())) for stage, by in found.before.items() if by}
     if verdict.mean_risk is not None:
         points["This candidate"] = found.utility.visits_kept, verdict.mean_risk
@@ -56,7 +57,7 @@ def context(work: Workspace, verdict: Verdict, suggested: Suggestions | None, ru
     others = [(form.utility.visits_kept, form.mean_risk or 0) for form in forms if form.utility]
     curve = {length: (each.people_at_risk, each.mean_risk) for length, each in found.curve.items()}
     drawn = {
-        "curve": charts.knowledge_curve(curve, work.policy.gate.knowledge_length),
+        "curve": charts.knowledge_curve(curve, candidate.policy.gate.knowledge_length),
         "risk_and_utility": charts.risk_and_utility(points, others),
     }
     if found.areas is not None and len(found.areas):
@@ -67,20 +68,19 @@ def context(work: Workspace, verdict: Verdict, suggested: Suggestions | None, ru
         "kept": f"{share(found.utility.visits_kept)} of visits, {share(found.utility.people_kept)} of people",
         "after": {name: _exposure_in(verdict, name) for name in verdict.attackers},
         "most_targets": MOST_TARGETS,
-        "fewest_on_map": fewest_on_map(work.policy.gate),
+        "fewest_on_map": fewest_on_map(candidate.policy.gate),
     }
 
 
-def _study(work: Workspace, verdict: Verdict, runner: Runner) -> Study:
-    policy, candidate, yardstick = work.policy, work.candidate(), Yardstick(work.validated(), work.locations)
-    compared = work.compared_with(yardstick)
+def _study(candidate: Candidate, verdict: Verdict, runner: Runner) -> Study:
+    policy, source, locations = candidate.policy, candidate.source, candidate.extract.locations
+    yardstick = Yardstick(candidate.extract.visits, locations)
+    compared = yardstick.compare(candidate.traces, source.place, source.places, policy.recorded)
 
-    raw = generalise(*assign_places(yardstick.visits, RAW.h3_resolution, work.locations), RAW, policy.sensitive_column)
+    raw = generalise(*assign_places(yardstick.visits, RAW.h3_resolution, locations), RAW, policy.sensitive_column)
     placed = yardstick.visits.drop(POSITION, strict=False).with_columns(compared["own_place"].alias("place"))
-    coarsened = generalise(
-        placed.drop_nulls("place"), work.load("places", "places"), policy.release, policy.sensitive_column
-    )
-    stages = {"Extract": raw, "Coarsened": coarsened} if policy.release.suppress else {"Extract": raw}
+    coarsened = generalise(placed.drop_nulls("place"), source.places, policy.release, policy.sensitive_column)
+    stages = {"Extract": raw, "Coarsened": coarsened} if suppresses(policy.release) else {"Extract": raw}
     before = {
         stage: {model.name: found for model in MODELS if (found := _expose(model, form.visits, policy.gate, runner))}
         for stage, form in stages.items()
@@ -94,7 +94,7 @@ def _study(work: Workspace, verdict: Verdict, runner: Runner) -> Study:
     for length in sorted({*range(1, min(k, 5)), k, k + 1}):
         gate = policy.gate.model_copy(update={"knowledge_length": length})
         if found := (
-            _exposure_in(verdict, model.name) if length == k else _expose(model, candidate.visits, gate, runner)
+            _exposure_in(verdict, model.name) if length == k else _expose(model, candidate.traces.visits, gate, runner)
         ):
             curve[length] = found
     areas = None
@@ -116,10 +116,8 @@ def _study(work: Workspace, verdict: Verdict, runner: Runner) -> Study:
 
 
 def _exposure_in(verdict: Verdict, attacker: str) -> Exposure | None:
-    figures = verdict.attackers[attacker].figures
-    if "people_at_risk" not in figures:
-        return None
-    return Exposure(figures["people_at_risk"] / figures["people"], figures["mean_risk"])
+    found = verdict.attackers[attacker]
+    return Exposure(found.people_at_risk / found.people, found.mean_risk) if isinstance(found, Crowds) else None
 
 
 def _expose(model: Model, visits: Visits, gate: Gate, runner: Runner) -> Exposure | None:

@@ -3,8 +3,19 @@
 from release_audit.settings.input import Input
 from release_audit.settings.limits import Budget, Gate
 from release_audit.settings.policy import Policy
-from release_audit.settings.release import FILE_KEYS, Release
+from release_audit.settings.release import Celled, Pseudonymous, Release
 from release_audit.settings.section import exactly
 from release_audit.settings.sensitive import Attribute, Inference
 
-__all__ = ["FILE_KEYS", "Attribute", "Budget", "Gate", "Inference", "Input", "Policy", "Release", "exactly"]
+__all__ = [
+    "Attribute",
+    "Budget",
+    "Celled",
+    "Gate",
+    "Inference",
+    "Input",
+    "Policy",
+    "Pseudonymous",
+    "Release",
+    "exactly",
+]

@@ -5,19 +5,22 @@ import json
 import re
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Generic, Self
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
+from typing_extensions import TypeVar
 
 from release_audit.core.errors import PolicyError
 from release_audit.core.text import read_file
 from release_audit.settings.input import Input
 from release_audit.settings.limits import Budget, Gate
-from release_audit.settings.release import FILE_KEYS, Release
+from release_audit.settings.release import Celled, Release
 from release_audit.settings.section import Section
 from release_audit.settings.sensitive import Attribute, Inference, check_attributes, check_places
 
 FORMAT_VERSION = 1
+
+R = TypeVar("R", bound=Release, default=Release, covariant=True)
 
 
 class Inbox(Section):
@@ -30,16 +33,17 @@ class Compute(Section):
     dask_scheduler: str | None = None
 
 
-class Policy(Section):
+class Policy(Section, Generic[R]):
     version: int = FORMAT_VERSION
     input: Input = Input()
-    release: Release = Release()
+    release: SerializeAsAny[R] = Field(default_factory=Celled)  # type: ignore[assignment]
     gate: Gate = Gate()
     budget: Budget = Budget()
     attributes: dict[str, Attribute] = {}
     inference: Inference = Inference()
     inbox: Inbox = Inbox()
     compute: Compute = Compute()
+    other_keys: dict[str, Any] = {}  # those under [release] that belong to other forms
 
     @field_validator("attributes")
     @classmethod
@@ -59,18 +63,14 @@ class Policy(Section):
         return _own_places(self.input, self.release)
 
     @property
-    def recorded(self) -> Release:
+    def recorded(self) -> R:
         """[release] as the ledger keeps it, where `locations` is set for any places of one's own."""
-        own = self.own_places and not self.release.locations
+        own = self.own_places and "locations" not in self.release.files
         return self.with_release(locations="the extract's ids").release if own else self.release
 
     @property
     def sensitive_column(self) -> str | None:
         return next((name for name, attribute in self.attributes.items() if attribute.sensitive), None)
-
-    @property
-    def sensitive_positions(self) -> list[list[float]]:
-        return [at for at in self.inference.places if not isinstance(at, str)]
 
     @property
     def sha256(self) -> str:
@@ -80,14 +80,17 @@ class Policy(Section):
     def digest(self, *sections: str) -> str:
         """A digest of some sections. Keys at their defaults are left out, so that new keys change no digest."""
         content = self.model_dump(mode="json", include=set(sections), exclude_defaults=True)
-        for key in content.get("release", {}).keys() & FILE_KEYS:
-            content["release"][key] = hashlib.sha256(read_file(Path(content["release"][key]))).hexdigest()
+        for key, name in self.release.files.items() if "release" in sections else ():
+            content["release"][key] = hashlib.sha256(read_file(Path(name))).hexdigest()
+        content = {section: keys for section, keys in content.items() if keys}
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
-    def with_release(self, **changes: Any) -> "Policy":
-        return self.model_copy(update={"release": Release(**self.release.model_dump(exclude_unset=True) | changes)})
+    def with_release(self, **changes: Any) -> Self:
+        return self.model_copy(
+            update={"release": type(self.release)(**self.release.model_dump(exclude_unset=True) | changes)}
+        )
 
-    def advanced(self, name: str, arrived: date) -> "Policy":
+    def advanced(self, name: str, arrived: date) -> Self:
         """With the period that `advance` gives an extract. Its content plays no part."""
         release = self.release
         if release.advance == "arrival" and release.start and release.days:
@@ -107,10 +110,6 @@ class Policy(Section):
                 ) from None
         return self
 
-    @property
-    def min_count(self) -> int:
-        return self.release.min_count or self.gate.crowd
-
 
 def _own_places(input: Input, release: Release) -> bool:
-    return bool(release.locations or input.location_id_col) and release.form != "cloaked"  # which needs positions
+    return isinstance(release, Celled) and bool(release.locations or input.location_id_col)

@@ -6,52 +6,24 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from release_audit.core.precision import parse_precision, start_of_bucket
-from release_audit.forms import FORMS
-from release_audit.settings.section import Delta, Risk, Section, nearest
+from release_audit.settings.section import Section
 
 if TYPE_CHECKING:
     import polars as pl
 
-
-# Keys of [release] that name a file. Its path is relative to the policy, and its content is part of the policy.
-FILE_KEYS = ("locations", "zones", "privacy_levels", "prior")
+# A file's path is relative to the policy, and its content is part of the policy.
+File = Annotated[str | None, "file"]
 
 
 class Release(Section):
+    """The keys that every form has. Each form adds its own in a subclass."""
+
     form: str = "trajectories"
-    h3_resolution: Annotated[int, Field(ge=0, le=15)] = 12
-    locations: str | None = None
     time_precision: str = "hour"
-    pseudonyms: Literal["per_release", "per_week", "per_day"] = "per_release"
-    suppress: bool = False
     bounds: Annotated[list[float], Field(min_length=4, max_length=4)] | None = None
     start: Annotated[date, Field(strict=False, ge=date(1900, 1, 1), lt=date(2200, 1, 1))] | None = None
     days: Annotated[int, Field(ge=1, le=36_500)] | None = None
     advance: Literal["name", "arrival"] | None = None
-
-    min_count: Annotated[int, Field(ge=1, le=10**9)] | None = None
-    sticky_noise: bool = False
-    series: bool = False
-
-    epsilon: Annotated[float, Field(ge=0.001, le=1_000)] = 0.3
-    delta: Delta = 1e-7
-    mechanism: Literal["auto", "fourier", "laplace"] = "auto"
-    zones: str | None = None
-    zone_id: str | None = None
-    chosen_from_data: bool = False
-
-    cell_m: Annotated[float, Field(ge=1, le=10_000)] = 200
-    partitioning: Literal["crp", "irp", "iip"] = "crp"
-    max_location_probability: Risk = 0.0625
-    privacy_levels: str | None = None
-    prior: str | None = None
-
-    @field_validator("form")
-    @classmethod
-    def _known_form(cls, form: str) -> str:
-        if form not in FORMS:
-            raise ValueError(f"must be one of {', '.join(FORMS)}.{nearest(form.lower(), list(FORMS))}")
-        return form
 
     @field_validator("time_precision")
     @classmethod
@@ -67,12 +39,6 @@ class Release(Section):
         return bounds
 
     @model_validator(mode="after")
-    def _delta_for_gaussian_noise(self) -> Self:
-        if self.delta < 1e-30 and self.mechanism != "laplace":
-            raise ValueError('needs a delta of at least 1e-30, unless mechanism is "laplace".')
-        return self
-
-    @model_validator(mode="after")
     def _whole_period(self) -> Self:
         if self.advance == "name":
             if self.days is None:
@@ -84,3 +50,47 @@ class Release(Section):
     def buckets(self, times: "pl.Series") -> "pl.Series":
         """The start of each time's bucket."""
         return start_of_bucket(times, self.time_precision, self.start)
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The keys that name a file."""
+        return {key: name for key, name in self if name and "file" in type(self).model_fields[key].metadata}
+
+    @property
+    def resolution(self) -> int | None:
+        """That of H3 cells about as large as its places; None for the user's own."""
+        return None
+
+    @property
+    def grid(self) -> tuple[object, ...]:
+        """What two releases must share to have the same places and buckets."""
+        return self.resolution, self.time_precision
+
+    @property
+    def applied(self) -> dict[str, object]:
+        """The keys that shape the table, for its readers. A file's name and content are private."""
+        return self.model_dump(mode="json", exclude_none=True, exclude=set(self.files))
+
+
+class Celled(Release):
+    """Places are H3 cells, or the user's own."""
+
+    h3_resolution: Annotated[int, Field(ge=0, le=15)] = 12
+    locations: File = None
+
+    @property
+    def resolution(self) -> int | None:
+        return None if self.locations else self.h3_resolution
+
+    @property
+    def applied(self) -> dict[str, object]:
+        return {
+            key: value
+            for key, value in super().applied.items()
+            if key != "h3_resolution" or self.resolution is not None
+        }
+
+
+class Pseudonymous(Release):
+    pseudonyms: Literal["per_release", "per_week", "per_day"] = "per_release"
+    suppress: bool = False

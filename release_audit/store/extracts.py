@@ -130,11 +130,7 @@ def _noted(folder: Path, note: str, default: str) -> str:
 def _hashes(home: Home, digests: Mapping[str, str]) -> tuple[str, str]:
     """Of the parts' bytes, and of those with the values that their folders give them."""
     with_values = (f"{digest} {sorted(folder_values(path).items(), key=str)!a}" for path, digest in digests.items())
-    # The key is published as a folder name. A plain hash would let anyone confirm a guess of the file.
-    of_files, of_all = (
-        home.keyed("extract", " ".join(sorted(each))).hex()[:12] for each in (digests.values(), with_values)
-    )
-    return of_files, of_all
+    return home.secret().extract(digests.values()), home.secret().extract(with_values)
 
 
 def _safe_name(extract: Path) -> str:

@@ -1,23 +1,21 @@
 """The home folder: the policy, the inbox, what was published, and what must stay private."""
 
-import hmac
 import logging
 import os
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
 from release_audit.core.errors import HomeError
+from release_audit.core.keys import Secret
 from release_audit.policy.presets import preset_policy
 from release_audit.store.files import write_whole
 
-if TYPE_CHECKING:
-    from release_audit.settings import Release
-
 log = logging.getLogger(__name__)
+
+MANIFEST = "datapackage.json"  # in each release's folder
 
 _SECRET_BYTES = 32
 
@@ -69,7 +67,7 @@ class Home:
 
     def trust_secret(self) -> None:
         """Refuse any other secret from now on."""
-        write_whole(self._fingerprint, _fingerprint_of(self._read_secret()))
+        write_whole(self._fingerprint, self.secret().fingerprint())
 
     @property
     def initialised(self) -> bool:
@@ -80,10 +78,9 @@ class Home:
         (self.create(preset).private / "initialised").touch()
         return self
 
-    def partitions(self, release: "Release") -> Path:
-        """Where people's frozen partitions for one kind of cloaking are kept."""
-        kind = f"{release.partitioning}-{release.cell_m:.12g}-{release.max_location_probability:.12g}"
-        return self.private / f"partitions-{kind}.parquet"
+    def frozen(self, name: str) -> Path:
+        """Where a table is kept that a form needs unchanged in every later release."""
+        return self.private / f"{name}.parquet"
 
     def staging(self, extract: str, folder: str) -> Path:
         """Where a release is written. It is there for as long as its publication is unfinished."""
@@ -108,7 +105,7 @@ class Home:
             self.dagster.mkdir(exist_ok=True)
             with FileLock(self.private / "home.lock"):
                 if self.exists():
-                    self._read_secret()
+                    self.secret()
                     return self
                 if self.ledger.exists() or self.secret_trusted:
                     raise HomeError(f"{self._secret} is missing, so past releases cannot be recognised. Restore it.")
@@ -126,23 +123,15 @@ class Home:
         """Held for a whole run. Runs take turns: each uses every core, and checks what the last published."""
         return FileLock(self.private / "run.lock")
 
-    def keyed(self, purpose: str, message: str) -> bytes:
-        """A digest that only this home can compute."""
-        return hmac.digest(self._read_secret(), f"{purpose}\0{message}".encode(), "sha256")
-
     def wrong_secret(self) -> HomeError:
         return HomeError(
             f"{self._secret} is not the key that this home was made with, so the people and extracts of past "
             "releases cannot be recognised. Restore it."
         )
 
-    def _read_secret(self) -> bytes:
-        secret = self._secret.read_bytes()
-        altered = self.secret_trusted and self._fingerprint.read_bytes() != _fingerprint_of(secret)
-        if altered or len(secret) != _SECRET_BYTES:
+    def secret(self) -> Secret:
+        secret = Secret(self._secret.read_bytes())
+        altered = self.secret_trusted and self._fingerprint.read_bytes() != secret.fingerprint()
+        if altered or len(secret.key) != _SECRET_BYTES:
             raise self.wrong_secret()
         return secret
-
-
-def _fingerprint_of(secret: bytes) -> bytes:
-    return hmac.digest(secret, b"fingerprint\0", "sha256").hex().encode()

@@ -1,19 +1,22 @@
-"""The ledger: every verdict, release and charge to the privacy budget of a home, in DuckDB."""
+"""The ledger: a home's verdicts, releases and charges to the privacy budget, as a list of events in DuckDB."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from time import monotonic, sleep
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 import duckdb
 from filelock import FileLock
+from pydantic import BaseModel
 
 from release_audit.core.errors import HomeError
-from release_audit.core.periods import Span
+from release_audit.core.periods import Span, common
+from release_audit.forms import form_named
 from release_audit.settings import Release
 from release_audit.store.files import write_whole
 from release_audit.store.home import Home
+from release_audit.store.migrations import MIGRATIONS
 from release_audit.store.verdict import Verdict
 
 PATIENCE_SECONDS = 10
@@ -25,76 +28,56 @@ SETTINGS: dict[str, Any] = {
     "custom_user_agent": "release-audit",
 }
 
-_VERSION_1 = """
-CREATE TABLE format AS SELECT 1 AS version;
-CREATE TABLE verdicts (
-    id INTEGER PRIMARY KEY, extract TEXT NOT NULL, decided_at_utc TIMESTAMP NOT NULL, passed BOOLEAN NOT NULL,
-    candidate_sha256 TEXT NOT NULL, policy_sha256 TEXT NOT NULL, verdict TEXT NOT NULL
-);
-CREATE TABLE attacker_results (
-    verdict_id INTEGER NOT NULL, attacker TEXT NOT NULL, passed BOOLEAN NOT NULL,
-    measure TEXT, value DOUBLE, threshold DOUBLE,
-    smallest_crowd BIGINT, max_risk DOUBLE, mean_risk DOUBLE, share_unique DOUBLE
-);
-CREATE TABLE releases (
-    published_at_utc TIMESTAMP NOT NULL, folder TEXT PRIMARY KEY, extract TEXT NOT NULL, settings TEXT NOT NULL,
-    candidate_sha256 TEXT NOT NULL, policy_sha256 TEXT NOT NULL, manifest_sha256 TEXT NOT NULL,
-    start_utc TIMESTAMP NOT NULL, end_utc TIMESTAMP NOT NULL, overlap_reason TEXT, position INTEGER NOT NULL
-);
-CREATE TABLE charges (
-    charged_at_utc TIMESTAMP NOT NULL, key TEXT PRIMARY KEY, folder TEXT NOT NULL,
-    epsilon DOUBLE NOT NULL, delta DOUBLE NOT NULL, budget_epsilon DOUBLE NOT NULL, budget_delta DOUBLE NOT NULL,
-    reason TEXT, position INTEGER NOT NULL
-);
-CREATE TABLE measurements (key TEXT PRIMARY KEY, noisy BLOB NOT NULL);
-"""
-
-# The spans and memories of earlier releases are not in the ledger; `integrity` adds them from the home's files.
-_VERSION_2 = """
-CREATE TABLE spans (folder TEXT NOT NULL, start_utc TIMESTAMP NOT NULL, end_utc TIMESTAMP NOT NULL);
-CREATE TABLE memories (folder TEXT PRIMARY KEY, sha256 TEXT NOT NULL);
-CREATE TABLE manifests AS SELECT folder, manifest_sha256 AS sha256 FROM releases;
-"""
-
-# Step n takes a ledger from version n to the next. A new ledger takes them all, so never edit one: add another.
-MIGRATIONS = (_VERSION_1, _VERSION_2)
-
+# A release's later `amendment` has all that is known of it by then.
+Kind = Literal["verdict", "release", "amendment", "charge", "measurement"]
 Connection = duckdb.DuckDBPyConnection
 
 
-class Published(NamedTuple):
+class Published(BaseModel, frozen=True):
     folder: str
     extract: str
-    settings: str  # its [release], as JSON
+    settings: dict[str, Any]  # its [release]
+    max_risk: float  # of its gate
     candidate_sha256: str
     policy_sha256: str
     manifest_sha256: str
     start_utc: datetime
     end_utc: datetime
-    overlap_reason: str | None
-    spans: Sequence[Span] = ()  # what it covers between that start and end, if that is known
+    overlap_reason: str | None = None
+    spans: list[Span] = []  # what it covers between that start and end, if that is known
     memory_sha256: str | None = None  # of what the home keeps of it
 
     @property
-    def covered(self) -> Sequence[Span]:
+    def covered(self) -> list[Span]:
         return self.spans or [(self.start_utc, self.end_utc)]
 
     @property
     def release(self) -> Release:
-        return Release.model_validate_json(self.settings)
+        release: Release = form_named(self.settings["form"]).settings(**self.settings)
+        return release
+
+    @property
+    def frozen(self) -> str | None:
+        """The name of the frozen table that it was made with."""
+        return form_named(self.release.form).freezes(self.release)
+
+    def within(self, spans: Sequence[Span]) -> "Published":
+        """With its period narrowed to these, if they meet it."""
+        both = common(self.covered, spans)
+        return self.model_copy(update={"spans": both, "start_utc": both[0][0], "end_utc": both[-1][1]} if both else {})
 
 
-_RELEASE_COLUMNS = Published._fields[:9]
+Releases = dict[str, Published]  # by folder, oldest first
 
 
-class Charge(NamedTuple):
+class Charge(BaseModel, frozen=True):
     key: str  # of the measurement
     folder: str
     epsilon: float
     delta: float
     budget_epsilon: float
     budget_delta: float
-    reason: str | None  # why the budget was raised for this charge
+    reason: str | None = None  # why the budget was raised for this charge
 
 
 class Ledger:
@@ -104,99 +87,46 @@ class Ledger:
         self._connect = connect or self._open
         self.lock = FileLock(home.private / "ledger.lock")  # re-entrant; hold it across a check and its write
 
-    def record_verdict(self, verdict: Verdict) -> None:
+    def record(self, kind: Kind, subject: str, body: BaseModel | None = None, content: bytes | None = None) -> None:
+        """Append an event. Order is by `position`, since a clock can be set back."""
+        row = kind, subject, body.model_dump_json() if body else "{}", content
         with self._transaction() as db:
-            ((number,),) = db.execute("SELECT coalesce(max(id), 0) + 1 FROM verdicts").fetchall()
-            decided_at, digests = (
-                verdict.decided_at.replace(tzinfo=None),
-                (verdict.candidate_sha256, verdict.policy_sha256),
+            db.execute(
+                "INSERT INTO events SELECT count(*) + 1, make_timestamp(epoch_us(now())), ?, ?, ?, ? FROM events", row
             )
-            row: tuple[Any, ...] = (
-                number,
-                verdict.extract,
-                decided_at,
-                verdict.passed,
-                *digests,
-                verdict.model_dump_json(),
-            )
-            db.execute("INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-            figures = ("smallest_crowd", "max_risk", "mean_risk", "share_unique")
-            rows = [
-                (
-                    number,
-                    name,
-                    result.passed,
-                    result.measure,
-                    result.value,
-                    result.limit,
-                    *map(result.figures.get, figures),
-                )
-                for name, result in verdict.attackers.items()
-            ]
-            for row in rows:
-                db.execute("INSERT INTO attacker_results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def verdicts(self) -> list[Verdict]:
         """All verdicts, oldest first."""
-        with self._transaction() as db:
-            rows = db.execute("SELECT verdict FROM verdicts ORDER BY id").fetchall()
-        return [Verdict.read(verdict) for (verdict,) in rows]
+        return [Verdict.read(body) for body in self._bodies("verdict")]
 
-    def record_release(self, release: Published) -> None:
-        """Add a release. One that is on record stays as it is, but for gaining a manifest."""
-        with self._transaction() as db:
-            db.execute("INSERT INTO manifests VALUES (?, ?)", (release.folder, release.manifest_sha256))
-            if not db.execute("SELECT 1 FROM releases WHERE folder = ?", (release.folder,)).fetchall():
-                _append(db, "releases", release[: len(_RELEASE_COLUMNS)])
-                _amend(db, release)
-
-    def amend_release(self, release: Published) -> None:
-        """Record what has been learnt of a release since: its spans, and the digest of its memory."""
-        with self._transaction() as db:
-            _amend(db, release)
-
-    def releases(self) -> dict[str, Published]:
-        """All releases by folder, oldest first."""
-        columns = (
-            *_RELEASE_COLUMNS,
-            "ARRAY(SELECT (s.start_utc, s.end_utc) FROM spans s WHERE s.folder = releases.folder ORDER BY s.start_utc)",
-            "(SELECT sha256 FROM memories m WHERE m.folder = releases.folder)",
-        )
-        return {row[0]: Published(*row) for row in self._rows("releases", columns)}
+    def releases(self) -> Releases:
+        return {each.folder: each for each in map(Published.model_validate_json, self._bodies("release", "amendment"))}
 
     def manifests(self, folder: str) -> set[str]:
         """The digests of every manifest that a release has gone out with."""
-        with self._transaction() as db:
-            return {row[0] for row in db.execute("SELECT sha256 FROM manifests WHERE folder = ?", (folder,)).fetchall()}
-
-    def has_lost_entries(self) -> bool:
-        """Whether it once had more releases and charges, as when an old copy has been put in its place."""
-        with self._transaction() as db:
-            return _entries(db) < self._most_entries()
-
-    def record_charge(self, charge: Charge) -> None:
-        with self._transaction() as db:
-            _append(db, "charges", charge)
+        releases = map(Published.model_validate_json, self._bodies("release", "amendment"))
+        return {each.manifest_sha256 for each in releases if each.folder == folder}
 
     def charges(self) -> dict[str, Charge]:
         """All charges to the privacy budget by key, oldest first."""
-        return {row[0]: Charge(*row) for row in self._rows("charges", Charge._fields)}
-
-    def record_measurement(self, key: str, noisy: bytes) -> None:
-        with self._transaction() as db:
-            db.execute("INSERT INTO measurements VALUES (?, ?)", (key, noisy))
+        return {each.key: each for each in map(Charge.model_validate_json, self._bodies("charge"))}
 
     def measurement(self, key: str) -> bytes | None:
         with self._transaction() as db:
             rows = db.execute("SELECT noisy FROM measurements WHERE key = ?", (key,)).fetchall()
         return rows[0][0] if rows else None
 
+    def has_lost_entries(self) -> bool:
+        """Whether it once had more releases and charges, as when an old copy has been put in its place."""
+        return len(self._bodies("release", "charge")) < self._most_entries()
+
+    def _bodies(self, *kinds: Kind) -> list[str]:
+        with self._transaction() as db:
+            rows = db.execute("SELECT body FROM events WHERE kind IN ? ORDER BY position", [kinds]).fetchall()
+        return [body for (body,) in rows]
+
     def _most_entries(self) -> int:
         return int(self._begun.read_bytes() or 0) if self._begun.exists() else -1
-
-    def _rows(self, table: str, columns: tuple[str, ...]) -> list[tuple[Any, ...]]:
-        with self._transaction() as db:
-            return db.execute(f"SELECT {', '.join(columns)} FROM {table} ORDER BY position").fetchall()
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
@@ -208,7 +138,8 @@ class Ledger:
                 self._migrate(db)
                 yield db
                 db.commit()
-                if (entries := _entries(db)) > self._most_entries():
+                ((entries,),) = db.execute("SELECT count(*) FROM events WHERE kind IN ('release', 'charge')").fetchall()
+                if entries > self._most_entries():
                     write_whole(self._begun, str(entries).encode())
             finally:
                 db.close()
@@ -239,24 +170,3 @@ class Ledger:
                         f"Another program holds the ledger {self._path} open. Close it, then retry."
                     ) from None
                 sleep(0.2)
-
-
-def _append(db: Connection, table: str, row: tuple[Any, ...]) -> None:
-    """Order is by `position`, since a clock can be set back."""
-    values = f"make_timestamp(epoch_us(now())){', ?' * len(row)}, (SELECT count(*) FROM {table})"
-    db.execute(f"INSERT INTO {table} VALUES ({values})", row)
-
-
-def _amend(db: Connection, release: Published) -> None:
-    if release.spans:
-        starts, ends = map(list, zip(*release.spans, strict=True))
-        db.execute("DELETE FROM spans WHERE folder = ?", (release.folder,))
-        db.execute("INSERT INTO spans SELECT ?, unnest(?), unnest(?)", (release.folder, starts, ends))
-        edges = starts[0], ends[-1], release.folder
-        db.execute("UPDATE releases SET start_utc = ?, end_utc = ? WHERE folder = ?", edges)
-    if release.memory_sha256:
-        db.execute("INSERT OR IGNORE INTO memories VALUES (?, ?)", (release.folder, release.memory_sha256))
-
-
-def _entries(db: Connection) -> int:
-    return int(db.execute("SELECT (SELECT count(*) FROM releases) + (SELECT count(*) FROM charges)").fetchall()[0][0])

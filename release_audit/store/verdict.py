@@ -2,14 +2,20 @@
 
 import json
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, SerializeAsAny
 
-from release_audit.attackers.results import Result
+from release_audit.attackers.results import Crowds, Result
 from release_audit.core.errors import HomeError
 
 FORMAT_VERSION = 1
+
+
+def _typed(result: Any) -> Any:
+    import release_audit.attackers.registry  # noqa: F401  # Each attacker brings its kind of result.
+
+    return Result.read(result) if isinstance(result, dict) else result
 
 
 class Verdict(BaseModel):
@@ -27,13 +33,14 @@ class Verdict(BaseModel):
     policy_sha256: str
     input: dict[str, Any]
     candidate: dict[str, int]
-    attackers: dict[str, Result]
+    attackers: dict[str, Annotated[SerializeAsAny[Result], BeforeValidator(_typed)]]
     not_applicable: dict[str, str] = {}
     overlaps: list[str] = []  # earlier releases of the same period
     overlap_reason: str | None = None  # the written reason that allows that
     release: dict[str, Any]
     gate: dict[str, Any]
     unused: list[str]  # what the policy sets that this form does not use
+    report: str | None = None  # the file on this very verdict, in the extract's private folder
 
     @classmethod
     def read(cls, stored: str | bytes) -> "Verdict":
@@ -44,10 +51,7 @@ class Verdict(BaseModel):
     @property
     def mean_risk(self) -> float | None:
         """The worst attacker's mean risk."""
-        return max(
-            (result.figures["mean_risk"] for result in self.attackers.values() if "mean_risk" in result.figures),
-            default=None,
-        )
+        return max((each.mean_risk for each in self.attackers.values() if isinstance(each, Crowds)), default=None)
 
     @property
     def headline(self) -> str:

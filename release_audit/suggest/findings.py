@@ -1,14 +1,16 @@
 """What a search finds, as it is printed and stored."""
 
+from hashlib import sha256
 from typing import Any
 
 from pydantic import BaseModel
 
 from release_audit.aggregates.closeness import Accuracy
+from release_audit.forms.screening import Estimate
 from release_audit.protections.utility import Utility
-from release_audit.settings import Policy, Release
+from release_audit.settings import Policy
 
-SUGGESTIONS = "suggestions"  # the record in the workspace
+SUGGESTIONS = "suggestions"  # the record in the dossier
 
 _KEYS = (
     "form",
@@ -27,7 +29,7 @@ _KEYS = (
 class Suggestion(BaseModel):
     """Traces have risks and a `utility`. Aggregates have an `accuracy`."""
 
-    purposes: list[str]
+    purposes: list[str] = []
     summary: str
     release: dict[str, Any]
     policy_lines: str
@@ -36,18 +38,6 @@ class Suggestion(BaseModel):
     mean_risk: float | None = None
     utility: Utility | None = None
     accuracy: Accuracy | None = None
-
-
-class Estimate(BaseModel):
-    """A screened form of trajectories. It has not faced the attackers."""
-
-    h3_resolution: int
-    time_precision: str
-    pseudonyms: str
-    rows_kept: float
-    place_bits: float
-    detail: float
-    buckets: int
 
 
 class Suggestions(BaseModel):
@@ -60,4 +50,6 @@ class Suggestions(BaseModel):
 
 def premises(policy: Policy) -> str:
     """A digest of all that suggestions depend on: the policy, less the keys that they set."""
-    return policy.with_release(**{key: Release.model_fields[key].default for key in _KEYS}).sha256
+    keys = policy.release.model_dump(exclude_defaults=True) | policy.other_keys
+    fixed = sorted((key, str(value)) for key, value in keys.items() if key not in _KEYS)
+    return sha256(f"{fixed} {policy.digest('input', 'gate', 'budget', 'attributes', 'inference')}".encode()).hexdigest()

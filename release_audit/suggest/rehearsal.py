@@ -1,107 +1,66 @@
-"""Tries a form by the very steps of a run, but in memory, so that nothing is stored, frozen or spent."""
+"""Tries a form by the very functions of a run, but in memory, so that nothing is stored, frozen or spent."""
 
 import json
-from collections.abc import Callable, Iterable
 from datetime import date
-from functools import cached_property
 from typing import Any
 
-import polars as pl
-
-from release_audit import preparation
 from release_audit.aggregates.closeness import accuracy_of
+from release_audit.attackers.candidate import Candidate, spans_of
 from release_audit.attackers.registry import ATTACKERS
-from release_audit.attackers.results import Result
-from release_audit.attackers.trial import Trial
+from release_audit.attackers.results import Crowds, Result
 from release_audit.core.errors import InputError, PolicyError, UnfinishedError
 from release_audit.engine.shards import Runner
-from release_audit.forms.form import Shows
-from release_audit.gate.history import before
-from release_audit.ingest.validate import Validated
+from release_audit.forms import form_named
+from release_audit.forms.form import ExactForm
+from release_audit.forms.study import Lines, Study
+from release_audit.forms.values import History, Shows
+from release_audit.gate.case import narrowed
+from release_audit.policy.loading import with_lines
 from release_audit.policy.promises import ungiven
-from release_audit.protections.utility import Yardstick, measure
-from release_audit.store.ledger import Ledger
+from release_audit.protections.utility import measure
+from release_audit.settings import Policy
 from release_audit.suggest.findings import Suggestion
-from release_audit.workspace import CANDIDATE, Record, Workspace
-
-TRIES = 3  # forms to build for one purpose before giving it up
 
 
-class Sketch(Workspace):
-    """A workspace that keeps its tables in memory."""
-
-    def __init__(self, work: Workspace, validated: Validated, form: dict[str, Any]) -> None:
-        super().__init__(work.home, work.extract, work.whole_policy.with_release(**form))
-        self._facts: dict[str, Record] = {}
-        self._tables: dict[str, pl.DataFrame] = {}
-        self.save("validated_trajectories", {"input": validated.counts}, validated=validated.visits, ids=validated.ids)
-
-    def save(self, step: str, facts: Record, **tables: pl.DataFrame) -> None:
-        self._facts[step] = {"sha256": {}, **facts}
-        self._tables |= tables
-
-    def facts(self, step: str) -> Record:
-        return self._facts[step]
-
-    def load(self, step: str, name: str) -> pl.DataFrame:
-        return self._tables[name]
+def rehearse(study: Study, history: History, lines: Lines) -> Suggestion | None:
+    """The suggestion to put these lines in the policy, if they pass."""
+    form, given = form_named(lines["form"]), with_lines(study.policy, lines)
+    if given.recorded.resolution is None:
+        lines = {key: value for key, value in lines.items() if key != "h3_resolution"}
+    try:
+        figures = (_attacked if isinstance(form, ExactForm) else _drawn)(form, study, narrowed(given), history)
+    except (UnfinishedError, InputError, PolicyError):
+        return None
+    text = [f"{key} = {value if isinstance(value, date) else json.dumps(value)}" for key, value in lines.items()]
+    if unmet := ungiven(given):
+        text.append(f"# and remove {', '.join(unmet)}")
+    summary = form.summary(given, form.geography(given, study.extract.locations))
+    return figures and Suggestion(
+        summary=summary, release=lines, policy_lines="\n".join(["[release]", *text]), **figures
+    )
 
 
-class Rehearsal:
-    def __init__(
-        self, work: Workspace, ledger: Ledger, validated: Validated, progress: Callable[[str, float], None]
-    ) -> None:
-        self.work, self.ledger, self.validated, self.progress = work, ledger, validated, progress
-        self.tried: dict[str, Suggestion | None] = {}
-
-    @cached_property
-    def yardstick(self) -> Yardstick:
-        return Yardstick(self.validated.visits, self.work.locations)
-
-    def sketch(self, form: dict[str, Any]) -> Sketch:
-        return Sketch(self.work, self.validated, form)
-
-    def offer(self, purpose: str, forms: Iterable[dict[str, Any]]) -> bool:
-        """Keep the first of a few forms that passes, if any does."""
-        for _, form in zip(range(TRIES), forms, strict=False):
-            if str(form) not in self.tried:
-                self.tried[str(form)] = self._audit(form)
-            if suggestion := self.tried[str(form)]:
-                suggestion.purposes.append(purpose)
-                return True
-        return False
-
-    def describe(self, form: dict[str, Any], rows: int, **figures: Any) -> Suggestion:
-        sketch = self.sketch(form)
-        form = {
-            key: value
-            for key, value in form.items()
-            if key != "h3_resolution" or not (sketch.locations or sketch.policy.release.zones)
-        }
-        lines = [f"{key} = {value if isinstance(value, date) else json.dumps(value)}" for key, value in form.items()]
-        if unmet := ungiven(sketch.whole_policy):
-            lines.append(f"# and remove {', '.join(unmet)}")
-        summary, lines = sketch.form.summary(sketch.policy), ["[release]", *lines]
-        return Suggestion(
-            purposes=[], summary=summary, release=form, policy_lines="\n".join(lines), rows=rows, **figures
-        )
-
-    def _audit(self, form: dict[str, Any]) -> Suggestion | None:
-        sketch, results = self.sketch(form), []
-        trial = Trial(sketch, Runner(), lambda: before(self.ledger.releases(), sketch.extract))
-        try:
-            preparation.find_places(sketch)
-            rows = preparation.build_candidate(sketch, self.ledger, trial.runner)["rows"]
-            if sketch.facts(CANDIDATE)["refusal"]:
-                return None
-            for attacker in ATTACKERS:
-                if isinstance(result := attacker.excuse(sketch.form) or attacker.attack(trial), Result):
-                    if not result.passed:
-                        return None
-                    results.append(result)
-        except (UnfinishedError, InputError, PolicyError):
+def _attacked(form: Any, study: Study, policy: Policy, history: History) -> Any:
+    placed, runner, results = form.place(study.extract, policy, None), Runner(), []
+    if (built := form.build(placed, history, runner)).refusal:
+        return None
+    candidate = Candidate(lambda: built.table, built.private, placed, form.shows, spans_of(built.table, placed))
+    for attacker in ATTACKERS:
+        results.append(result := attacker.excuse(form.shows) or attacker.attack(candidate, history, runner))
+        if isinstance(result, Result) and not result.passed:
             return None
-        if Shows.TRACES not in sketch.form.shows:
-            return self.describe(form, rows, accuracy=accuracy_of(sketch.load(CANDIDATE, "compared")))
-        risks = {name: max(result.figures.get(name, 0) for result in results) for name in ("max_risk", "mean_risk")}
-        return self.describe(form, rows, utility=measure(sketch.compared_with(self.yardstick)), **risks)
+    if Shows.TRACES not in form.shows:
+        return {"rows": len(built.table), "accuracy": accuracy_of(built.private["compared"])}
+    crowds = [result for result in results if isinstance(result, Crowds)]
+    risks = {"max_risk": max(each.max_risk for each in crowds), "mean_risk": max(each.mean_risk for each in crowds)}
+    compared = study.yardstick.compare(candidate.traces, placed.place, placed.places, policy.recorded)
+    return {"rows": len(built.table), "utility": measure(compared), **risks}
+
+
+def _drawn(form: Any, study: Study, policy: Any, _history: History) -> Any:
+    """The trial noise is shown to nobody but the steward."""
+    from release_audit.aggregates.density.mechanisms import beside_truth, draw
+
+    mechanism = form.mechanism(policy, study.extract.locations)
+    table = draw(mechanism, visits := mechanism.domain.visits(study.extract.visits), policy.release)
+    return {"rows": len(table), "accuracy": accuracy_of(beside_truth(mechanism.domain, visits, table))}

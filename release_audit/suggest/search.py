@@ -1,38 +1,70 @@
 """The whole search, for one extract."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
+from release_audit.aggregates.settings import Private
 from release_audit.core.periods import visited
-from release_audit.forms.form import Shows
-from release_audit.gate.history import overlap_objections, overlapping, republishing
-from release_audit.gate.integrity import check_home
-from release_audit.ingest.validate import validate_rows
-from release_audit.store.ledger import Ledger
-from release_audit.suggest.density import suggest_density
-from release_audit.suggest.findings import Suggestions, premises
-from release_audit.suggest.rehearsal import Rehearsal
-from release_audit.suggest.totals import suggest_totals
-from release_audit.suggest.traces import suggest_traces
-from release_audit.workspace import Workspace
+from release_audit.forms import FORMS, form_named
+from release_audit.forms.study import Proposal, Study
+from release_audit.forms.values import Shows
+from release_audit.gate.budget import overspending
+from release_audit.gate.case import Case, open_case
+from release_audit.gate.overlap import before, overlap_objections, overlapping, republishing
+from release_audit.gate.steps import validated
+from release_audit.places import has_rectangles
+from release_audit.policy.loading import with_lines
+from release_audit.store.integrity import check_home
+from release_audit.store.memory import history_of
+from release_audit.suggest.findings import Suggestion, Suggestions, premises
+from release_audit.suggest.rehearsal import rehearse
+
+TRIES = 3  # forms to build for one purpose before giving it up
 
 
-def suggest_forms(work: Workspace, ledger: Ledger, progress: Callable[[str, float], None]) -> Suggestions:
+def suggest_forms(case: Case, progress: Callable[[str, float], None]) -> Suggestions:
     progress("reading the extract", 0)
-    reader, releases = work, check_home(work.home, ledger)
-    if Shows.TRACES not in work.form.shows:  # An aggregate form would leave the attributes unread.
-        reader = Workspace(work.home, work.extract, work.whole_policy.with_release(form="trajectories"))
-    validated = validate_rows(reader.raw(keep=False), reader.policy, reader.locations, reader.form.faults)
-    rehearsal = Rehearsal(reader, ledger, validated, progress)
-    screened, notes = suggest_traces(rehearsal), []
-    if "south" not in validated.visits:  # Rectangles that another system made have no other form.
-        suggest_totals(rehearsal)
-        notes += suggest_density(rehearsal)
-    overlaps = overlapping(reader, releases, work.extract, *visited(validated.visits["datetime"]))
-    obstacles = republishing(releases, work.extract, "") + overlap_objections(reader, releases, work.extract, overlaps)
-    return Suggestions(
-        extract=work.extract,
-        policy_sha256=premises(work.whole_policy),
-        suggestions=[suggestion for suggestion in rehearsal.tried.values() if suggestion],
-        screened=screened,
-        notes=[f"These cannot be published as things stand. {obstacle}" for obstacle in obstacles] + notes,
+    reader, releases = case, check_home(case.home, case.ledger)
+    if Shows.TRACES not in case.form.shows:  # An aggregate form would leave the attributes unread.
+        reader = open_case(case.home, case.extract, with_lines(case.given, {"form": FORMS[0]}))
+    study = Study(extract := validated(reader)[0], case.given, progress)
+    history = history_of(case.home, before(releases, case.extract), extract.person_keys)
+    overlaps = overlapping(reader.policy, releases, case.extract, visited(extract.visits["datetime"]))
+    obstacles = republishing(releases, case.extract, "") + overlap_objections(
+        case.policy, releases, case.extract, overlaps
     )
+    notes = [f"These cannot be published as things stand. {obstacle}" for obstacle in obstacles]
+    tried, met = dict[str, Suggestion | None](), set[str]()
+    for done, name in enumerate(FORMS):
+        progress(f"trying {name}", done / len(FORMS))
+        for proposal in (each for each in _proposals(case, study, name) if each.unless not in met):
+            for lines in ({"form": name} | each for each in proposal.tries[:TRIES]):
+                if str(lines) not in tried:
+                    tried[str(lines)] = rehearse(study, history, lines)
+                if suggestion := tried[str(lines)]:
+                    suggestion.purposes.append(proposal.purpose)
+                    met.add(proposal.purpose)
+                    break
+            else:
+                notes += filter(None, [proposal.otherwise])
+    found = [suggestion for suggestion in tried.values() if suggestion]
+    return Suggestions(
+        extract=case.extract,
+        policy_sha256=premises(case.given),
+        suggestions=found,
+        screened=study.screened,
+        notes=notes,
+    )
+
+
+def _proposals(case: Case, study: Study, name: str) -> Iterator[Proposal]:
+    form, policy, obstacle = form_named(name), with_lines(case.given, {"form": name}), None
+    if has_rectangles(study.extract.visits) and Shows.RECTANGLES not in form.shows:
+        return  # Rectangles that another system made have no other form.
+    if isinstance(policy.release, Private):
+        obstacle = "It needs [budget] epsilon, and a home made by `release-audit init`."
+        if policy.budget.epsilon is not None and case.home.initialised:
+            obstacle = overspending(case.ledger, policy.budget, *policy.release.cost)
+    if obstacle:
+        yield Proposal(name, [], otherwise=f"{name.capitalize()} was not tried. {obstacle}")
+    else:
+        yield from form.propose(study, policy)

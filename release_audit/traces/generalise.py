@@ -10,9 +10,8 @@ from release_audit.engine.arrays import gather, pair, ranges, rank
 from release_audit.engine.compiled import Ids, Mask
 from release_audit.engine.numbering import number_rows
 from release_audit.engine.visits import Visits, index_visits
-from release_audit.places import POSITION, Locations, index_places
-from release_audit.places.sensitive import sensitive_among
-from release_audit.settings import Policy, Release
+from release_audit.places import POSITION, Cells, Locations
+from release_audit.settings import Pseudonymous, Release
 
 _ROTATION = {"per_day": "day", "per_week": "week"}
 
@@ -51,11 +50,6 @@ class Generalised:
             }
         )
 
-    def sensitive_visits(self, policy: Policy) -> Mask:
-        """The visits to the cells, places or rectangles that hold or touch the policy's sensitive places."""
-        there: Mask = sensitive_among(self.places, policy)[self.visits.places.item]
-        return there
-
     def keep(self, kept: Mask) -> "Generalised":
         """Only some of the visits, at least one."""
         visits, profiles = self.visits.keep(kept)
@@ -68,8 +62,16 @@ def assign_places(
     validated: pl.DataFrame, h3_resolution: int, locations: Locations | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Visits as `person`, `datetime`, any attributes and `place` number, and the table of those places."""
-    place, places = index_places(validated, h3_resolution, locations)
+    place, places = (locations or Cells(h3_resolution)).locate(validated)
     return validated.drop(POSITION, strict=False).with_columns(place), places
+
+
+def rotation_of(release: Release | None) -> str:
+    return release.pseudonyms if isinstance(release, Pseudonymous) else "per_release"
+
+
+def suppresses(release: Release) -> bool:
+    return isinstance(release, Pseudonymous) and release.suppress
 
 
 def periods_of(times: pl.Series, pseudonyms: str) -> Ids:
@@ -87,7 +89,7 @@ def generalise(
     time = rank(buckets.to_physical().to_numpy())
     times = buckets.gather(time.rows)
     # Periods come from the buckets, so that pseudonyms reveal no finer time than is published.
-    period = gather(periods_of(times, release.pseudonyms if release else "per_release"), time.codes)
+    period = gather(periods_of(times, rotation_of(release)), time.codes)
     profile, keys, profile_rows = rank(pair(placed["person"].to_numpy(), period))
     person, people, _ = rank(keys >> 32)
     place = placed["place"].to_numpy(writable=True)

@@ -9,7 +9,7 @@ import polars as pl
 from release_audit.engine.arrays import gather, invert, ranges, rank
 from release_audit.engine.numbering import number_rows
 from release_audit.engine.visits import index_visits
-from release_audit.places import as_places
+from release_audit.places import as_places, as_published
 from release_audit.traces.generalise import Generalised
 
 COLUMNS = ["uid", "datetime", "place", "lat", "lng"]
@@ -31,15 +31,12 @@ def to_table(generalised: Generalised, secret: bytes) -> tuple[pl.DataFrame, pl.
     )
     if generalised.sensitive is not None:
         table = table.with_columns(generalised.sensitive.gather(ranges(order, profiles.sizes[order], stride=0)))
-    table = table.select(*COLUMNS, pl.exclude(COLUMNS))
-    if table["place"].dtype == pl.Struct:
-        table = table.drop("lat", "lng").unnest("place")
-    return table, generalised.people.gather(profiles.person[order])
+    return as_published(table.select(*COLUMNS, pl.exclude(COLUMNS))), generalised.people.gather(profiles.person[order])
 
 
 def from_table(table: pl.DataFrame, behind: pl.Series, sensitive: str | None) -> Generalised:
     """Index a candidate from its published values alone, and from who is behind each pseudonym."""
-    table = as_places(table) if "south" in table else table
+    table = as_places(table)
     person, people, _ = rank(behind.to_numpy())
     by_person = np.argsort(person, kind="stable")
     known = [name for name in table.columns if name not in (*COLUMNS, sensitive)]

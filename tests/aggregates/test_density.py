@@ -24,7 +24,7 @@ from release_audit.aggregates.density.selfcheck import check
 from release_audit.aggregates.presence import at_places
 from release_audit.places.zones import read_zones
 from release_audit.settings import Release
-from release_audit.settings.arguments import settings_as_policy
+from release_audit.settings.checking import settings_as_policy
 from tests.scenes import CROWDED, MONDAY, visits
 
 DOMAIN = {"bounds": [47.9, 1.9, 48.8, 3.1], "start": date(2026, 3, 2), "days": 1, "h3_resolution": 4}

@@ -9,10 +9,10 @@ import polars as pl
 import pytest
 
 from release_audit.core.errors import GateError, HomeError
-from release_audit.gate.integrity import check_home
 from release_audit.gate.purge import purge
 from release_audit.gate.verify import verify_release
 from release_audit.store.extracts import register
+from release_audit.store.integrity import check_home
 from release_audit.store.ledger import Ledger
 from tests.scenes import Scene, command, visits
 from tests.stored.make_home import extract

@@ -12,6 +12,7 @@ import h3.api.numpy_int as h3
 import numpy as np
 import polars as pl
 
+from release_audit.aggregates.settings import DensitySettings
 from release_audit.core.buckets import buckets_within
 from release_audit.core.clock import in_zone, wall_clock
 from release_audit.core.errors import InputError, PolicyError
@@ -20,7 +21,7 @@ from release_audit.engine.arrays import Numbered, rank
 from release_audit.engine.compiled import Floats, Mask
 from release_audit.engine.visits import Visits, index_visits
 from release_audit.places import Locations, describe_cells, index_cells, look_up, within
-from release_audit.settings import Policy, Release
+from release_audit.settings import Policy
 
 MOST_CELLS = 5_000_000  # places times buckets
 MOST_PLACES = 250_000
@@ -52,8 +53,9 @@ class Domain:
     def weekend(self) -> Mask:
         return (wall_clock(self.times).dt.weekday() > 5).to_numpy()
 
-    def visits(self, placed: pl.DataFrame) -> Visits:
-        """The distinct visits of rows with a `person`, a `datetime` within the period, and a `place` as located."""
+    def visits(self, rows: pl.DataFrame) -> Visits:
+        """The distinct visits of validated rows within the period. Their `place` is located, unless it is there."""
+        placed = rows if "place" in rows else rows.with_columns(place=self.locate(rows))
         inside = placed.select("person", "datetime", "place").drop_nulls("place")
         if inside.is_empty():
             raise InputError("No row lies in the release's zones or places. Latitude and longitude may be swapped.")
@@ -84,9 +86,9 @@ class Domain:
         )
 
 
-def public_domain(policy: Policy, locations: Locations | None) -> Domain:
+def public_domain(policy: Policy[DensitySettings], locations: Locations | None) -> Domain:
     release = policy.release
-    if locations is not None and not locations.public:
+    if policy.own_places and not (locations and locations.public):
         raise PolicyError(
             "Density needs a public list of places, and the ids in the data would give away lone visitors. Name a "
             "catalogue as [release] locations, or remove [input] location_id_col to read positions."
@@ -106,7 +108,7 @@ def public_domain(policy: Policy, locations: Locations | None) -> Domain:
 
 def public_period(policy: Policy) -> tuple[datetime, datetime]:
     """The edges of the public period, in UTC."""
-    start, end = _edges(policy).dt.convert_time_zone("UTC")
+    start, end = _edges(policy).dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     return start, end
 
 
@@ -123,7 +125,7 @@ def _check_size(places: float, buckets: float) -> None:
         )
 
 
-def _cells(release: Release, times: pl.Series) -> Domain:
+def _cells(release: DensitySettings, times: pl.Series) -> Domain:
     cells = pl.Series(covering_cells(release.bounds or [], release.h3_resolution, len(times)), dtype=pl.Int64)
 
     def locate(visits: pl.DataFrame) -> pl.Series:
@@ -149,13 +151,13 @@ def covering_cells(bounds: Sequence[float], h3_resolution: int, buckets: int) ->
     )
 
 
-def _own_places(release: Release, locations: Locations | None, times: pl.Series) -> Domain:
+def _own_places(release: DensitySettings, locations: Locations | None, times: pl.Series) -> Domain:
     from release_audit.places.zones import read_zones
 
     zones = read_zones(Path(release.zones), release.zone_id) if release.zones else None
     if locations is None:
         assert zones is not None
-        return Domain(zones.table, times, zones.locate)
+        return Domain(zones.table, times, lambda visits: zones.locate(visits)[0])
     if locations.table["lat"].has_nulls() and (zones or release.bounds):
         raise PolicyError("With zones or bounds, each place in [release] locations needs a latitude and a longitude.")
     measured = locations.table.with_row_index().filter(within(release.bounds) if release.bounds else True)

@@ -1,25 +1,41 @@
-"""The mechanisms that a policy can name."""
+"""A mechanism, and the one way to run it."""
 
 from collections.abc import Callable
+from typing import NamedTuple
+
+import polars as pl
 
 from release_audit.aggregates.density.adaptive import adaptive
 from release_audit.aggregates.density.baselines import fourier, laplace
 from release_audit.aggregates.density.curator import Curator
-from release_audit.aggregates.density.domain import Domain
+from release_audit.aggregates.density.domain import Domain, public_domain
+from release_audit.aggregates.settings import DensitySettings, Private
 from release_audit.engine.compiled import Floats
 from release_audit.engine.visits import Visits
-from release_audit.settings import Release
+from release_audit.places import Locations
+from release_audit.settings import Policy
 
-Mechanism = Callable[[Visits, Domain, Curator], Floats]
+Measure = Callable[[Visits, Domain, Curator], Floats]  # noisy people by place and bucket
 
-MECHANISMS: dict[str, Mechanism] = {"auto": adaptive, "fourier": fourier, "laplace": laplace}
-
-
-def measure(visits: Visits, domain: Domain, release: Release) -> Floats:
-    """Noisy people by place and bucket. Each call draws anew, and so costs the release's budget again."""
-    return MECHANISMS[release.mechanism](visits, domain, Curator(release.epsilon, release.delta))
+MECHANISMS: dict[str, Measure] = {"auto": adaptive, "fourier": fourier, "laplace": laplace}
 
 
-def cost(release: Release) -> tuple[float, float]:
-    """The epsilon and delta of one measurement."""
-    return release.epsilon, 0.0 if release.mechanism == "laplace" else release.delta
+class Mechanism(NamedTuple):
+    domain: Domain
+    measure: Measure
+
+
+def density_mechanism(policy: Policy[DensitySettings], locations: Locations | None) -> Mechanism:
+    return Mechanism(public_domain(policy, locations), MECHANISMS[policy.release.mechanism])
+
+
+def draw(mechanism: Mechanism, visits: Visits, release: Private) -> pl.DataFrame:
+    """The table to publish. Each call draws anew, and so costs the release's budget again."""
+    return mechanism.domain.table(mechanism.measure(visits, mechanism.domain, Curator(*release.cost)))
+
+
+def beside_truth(domain: Domain, visits: Visits, released: pl.DataFrame) -> pl.DataFrame:
+    """Each cell's `series`, `datetime`, and `true` and `released` people."""
+    keys, true = ["place", "datetime"], domain.table(domain.exact(visits))
+    both = true.join(released.select(*keys, released="people"), keys, "left", maintain_order="left")
+    return both.select(pl.col("place").rle_id().cast(pl.Int64).alias("series"), "datetime", "released", true="people")

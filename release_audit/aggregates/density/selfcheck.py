@@ -12,7 +12,7 @@ from scipy.special import ndtr
 
 from release_audit.aggregates.density.curator import Curator, rho_for
 from release_audit.aggregates.density.domain import Domain
-from release_audit.aggregates.density.mechanisms import Mechanism
+from release_audit.aggregates.density.mechanisms import Measure
 from release_audit.aggregates.membership.scoring import FPR, placements, roc_curve
 from release_audit.engine.compiled import Floats, Keys
 
@@ -30,6 +30,7 @@ class SelfCheck:
     ceiling: float  # what any mechanism with this epsilon allows
     largest_contribution: float  # as a share of its bound
     roc: list[float]
+    reads_only_answers: bool = True  # whether its result follows from the curator's noisy answers alone
 
     @property
     def limit(self) -> float:
@@ -37,7 +38,7 @@ class SelfCheck:
 
     @property
     def passed(self) -> bool:
-        return self.auc <= self.limit and self.largest_contribution <= 1
+        return self.auc <= self.limit and self.largest_contribution <= 1 and self.reads_only_answers
 
 
 class _Step(NamedTuple):
@@ -76,13 +77,13 @@ class _Observer(Curator):
         return answer.copy()
 
 
-def check(mechanism: Mechanism, epsilon: float, delta: float) -> SelfCheck:
+def check(mechanism: Measure, epsilon: float, delta: float) -> SelfCheck:
     """Run a mechanism without and with a planted person. The attacker knows everyone else, and sees every answer."""
     domain, crowd, planted = _made_up(sigma=1 / sqrt(2 * rho_for(epsilon, max(delta, 1e-30))))
     without = _Observer(epsilon, delta, [])
-    mechanism(domain.visits(crowd), domain, without)
+    first = mechanism(domain.visits(crowd), domain, without)
     including = _Observer(epsilon, delta, without.steps)
-    mechanism(domain.visits(pl.concat([crowd, planted])), domain, including)
+    second = mechanism(domain.visits(pl.concat([crowd, planted])), domain, including)
 
     rng, scores, information, largest = np.random.default_rng(0), np.zeros((2, TRIALS)), 0.0, 0.0
     for step, other in zip(without.steps, including.steps, strict=True):
@@ -113,6 +114,7 @@ def check(mechanism: Mechanism, epsilon: float, delta: float) -> SelfCheck:
         ceiling=1 / (1 + exp(-epsilon)) + delta,
         largest_contribution=float(largest),
         roc=roc_curve(above, level, FPR).mean(1).tolist(),
+        reads_only_answers=np.allclose(first, second, rtol=1e-9, atol=1e-9),
     )
 
 

@@ -1,24 +1,20 @@
 """Checks that a home's memory is whole. One that has forgotten a release would pass what it should block."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import polars as pl
 
 from release_audit.core.errors import HomeError
-from release_audit.core.periods import common, shown
+from release_audit.core.periods import shown
 from release_audit.forms import form_named
-from release_audit.forms.form import Shows
-from release_audit.gate.history import RELEASED, Releases, is_memory_of, published_table
-from release_audit.gate.manifest import MANIFEST
-from release_audit.settings import Policy
+from release_audit.forms.values import Shows
+from release_audit.store.dossier import CANDIDATE, Dossier
 from release_audit.store.files import sha256_of
-from release_audit.store.home import Home
-from release_audit.store.ledger import Ledger, Published
-from release_audit.workspace import CANDIDATE, Workspace
-
-_SEALED = f"{CANDIDATE}.record.json"
+from release_audit.store.home import MANIFEST, Home
+from release_audit.store.ledger import Ledger, Published, Releases
+from release_audit.store.memory import is_memory_of, memory_of, people_in, published_table
 
 
 def check_home(home: Home, ledger: Ledger) -> Releases:
@@ -35,42 +31,33 @@ def check_home(home: Home, ledger: Ledger) -> Releases:
             _check_seals(home, releases)
         for folder, release in releases.items():
             if (completed := _completed(home, release)) != release:
-                ledger.amend_release(completed)
-                releases[folder] = completed._replace(
-                    start_utc=completed.covered[0][0], end_utc=completed.covered[-1][1]
-                )
+                ledger.record("amendment", folder, completed)
+                releases[folder] = completed
     return releases
 
 
-def check_people(work: Workspace, releases: Releases) -> None:
-    """Refuse to go on if the home would not recognise this extract's people, or would draw their partitions again."""
-    home, release = work.home, work.policy.release
-    if not home.secret_trusted:
-        memories = _memories(home, releases.values())
-        if memories and not _knows(memories, work.person_keys()):
-            raise HomeError(
-                f"Nobody in this extract is in an earlier release of {home.root}, and nothing else shows that its "
-                "secret.key is the original. Restore the key or, if it is, run `release-audit init --trust-secret`."
-            )
-        home.trust_secret()
-    if _is_frozen(release.form, release.partitioning) and "south" not in work.validated():
-        path, people = home.partitions(release), work.person_keys()
-        alike = [
-            other
-            for other in releases.values()
-            if _is_frozen(other.release.form, other.release.partitioning) and home.partitions(other.release) == path
-        ]
-        if path.exists():
-            people = people.filter(~people.is_in(_people_in(path).implode()))
-        if _knows(_memories(home, alike), people):
-            raise HomeError(
-                f"{path} is missing, or lacks people whose rectangles are published. New partitions could be "
-                "intersected with the old. Restore it."
-            )
+def check_secret(home: Home, releases: Releases, keys: Callable[[], pl.Series]) -> None:
+    """Without a fingerprint or a seal, only the people with these `keys` can show that the secret is the original."""
+    if home.secret_trusted:
+        return
+    if (memories := _memories(home, releases.values())) and not _knows(memories, keys()):
+        raise HomeError(
+            f"Nobody in this extract is in an earlier release of {home.root}, and nothing else shows that its "
+            "secret.key is the original. Restore the key or, if it is, run `release-audit init --trust-secret`."
+        )
+    home.trust_secret()
 
 
-def _is_frozen(form: str, partitioning: str) -> bool:
-    return Shows.RECTANGLES in form_named(form).shows and partitioning != "crp"
+def frozen_table(home: Home, releases: Releases, name: str, keys: pl.Series) -> pl.DataFrame | None:
+    """The table that a form has frozen, if any. It must have everyone among the `keys` who was published by it."""
+    path = home.frozen(name)
+    newcomers = keys.filter(~keys.is_in(people_in(path).implode())) if path.exists() else keys
+    if _knows(_memories(home, (each for each in releases.values() if each.frozen == name)), newcomers):
+        raise HomeError(
+            f"{path} is missing, or lacks people whose rectangles are published. New partitions could be "
+            "intersected with the old. Restore it."
+        )
+    return pl.read_parquet(path.read_bytes()) if path.exists() else None
 
 
 def _unknown_folders(home: Home, releases: Releases) -> list[str]:
@@ -95,8 +82,9 @@ def _may_stay(folder: Path, digests: set[str]) -> bool:
 
 def _check_seals(home: Home, releases: Releases) -> None:
     """Test a secret without a fingerprint on what it sealed. After a purge nothing is left, and people must tell."""
-    sealed = {each.extract for each in releases.values() if (home.private / each.extract / _SEALED).exists()}
-    if any(Workspace(home, extract, Policy()).read_record(CANDIDATE) is None for extract in sealed):
+    dossiers = (Dossier(home, each.extract) for each in releases.values())
+    sealed = [dossier for dossier in dossiers if dossier.record_path(CANDIDATE).exists()]
+    if any(dossier.read(CANDIDATE) is None for dossier in sealed):
         raise home.wrong_secret()
     if sealed:
         home.trust_secret()
@@ -106,25 +94,18 @@ def _completed(home: Home, release: Published) -> Published:
     """With what a version 1 ledger lacks. Its period was the whole of the extract's, whatever was published."""
     if not release.spans and (table := published_table(home, release)) is not None:
         buckets = table.select(pl.col("datetime").unique()).collect().to_series()
-        release = release._replace(spans=common(release.covered, shown(buckets, release.release.time_precision)))
+        release = release.within(shown(buckets, release.release.time_precision))
     for path in [] if release.memory_sha256 else _memories(home, [release]):
         if is_memory_of(home, release, path.read_bytes()):
-            release = release._replace(memory_sha256=sha256_of(path))
+            release = release.model_copy(update={"memory_sha256": sha256_of(path)})
     return release
 
 
 def _memories(home: Home, releases: Iterable[Published]) -> list[Path]:
     """Newest first. Density keeps none, though its extract may have one from another release."""
     kept = (each for each in releases if Shows.NOISY_COUNTS not in form_named(each.release.form).shows)
-    return [path for each in kept if (path := home.private / each.extract / RELEASED).exists()][::-1]
+    return [path for each in kept if (path := memory_of(home, each)).exists()][::-1]
 
 
 def _knows(memories: list[Path], people: pl.Series) -> bool:
-    return len(people) > 0 and any(people.is_in(_people_in(path).implode()).any() for path in memories)
-
-
-def _people_in(path: Path) -> pl.Series:
-    try:
-        return pl.read_parquet(path.read_bytes(), columns=["person"]).to_series().unique()
-    except pl.exceptions.PolarsError:
-        raise HomeError(f"{path} is damaged. Restore it.") from None
+    return len(people) > 0 and any(people.is_in(people_in(path).implode()).any() for path in memories)

@@ -1,20 +1,21 @@
 """The most detailed counts and flows that membership inference would let through, release after release."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import log2
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from release_audit.aggregates.membership.exposure import Limits
-from release_audit.aggregates.presence import Presence, at_places, in_flows
+from release_audit.aggregates.presence import Presence
 from release_audit.aggregates.trimming import aim
 from release_audit.core.errors import InputError
 from release_audit.core.precision import start_of_bucket
 from release_audit.engine.compiled import Floats
-from release_audit.settings import Gate, Release
-from release_audit.suggest.rehearsal import Rehearsal
-from release_audit.traces.generalise import assign_places
+from release_audit.forms.study import Proposal, Study
+from release_audit.settings import Celled, Gate, Policy, Release
+from release_audit.traces.generalise import Generalised, assign_places
 
 _PRECISIONS = ("year", "month", "week", "day", "6h", "hour", "15m")
 _RESOLUTIONS = range(2, 11)
@@ -28,30 +29,31 @@ class _Screened(NamedTuple):
     form: dict[str, Any]
 
 
-def suggest_totals(rehearsal: Rehearsal) -> None:
-    for done, name in enumerate(("counts", "flows")):
-        rehearsal.progress("trying counts and flows", done / 2)
-        screened = sorted(_screen(rehearsal, name), key=lambda each: each.merit, reverse=True)
-        for in_series, purpose in ((True, f"{name}, release after release"), (False, f"{name}, once")):
-            ranked = [each.form for each in screened if each.form["series"] == in_series]
-            # If the best two fail, the estimates are too hopeful, and the third try is much coarser.
-            if rehearsal.offer(purpose, ranked[:2] + ranked[len(ranked) // 2 :]):
-                break
+Counter = Callable[[pl.DataFrame, pl.DataFrame, Release], Generalised]
 
 
-def _screen(rehearsal: Rehearsal, name: str) -> Iterator[_Screened]:
+def propose_totals(study: Study, policy: Policy[Celled], counter: Counter) -> Iterator[Proposal]:
+    screened = sorted(_screen(study, policy, counter), key=lambda each: each.merit, reverse=True)
+    regularly, once = (f"{policy.release.form}, {how}" for how in ("release after release", "once"))
+    for in_series, purpose in ((True, regularly), (False, once)):
+        ranked = [each.form for each in screened if each.form["series"] == in_series]
+        # If the best two fail, the estimates are too hopeful, and the third try is much coarser.
+        yield Proposal(purpose, ranked[:2] + ranked[len(ranked) // 2 :], unless=regularly)
+
+
+def _screen(study: Study, policy: Policy[Celled], counter: Counter) -> Iterator[_Screened]:
     """Each form that is likely to pass. A large extract is screened on a sample, with counts scaled up."""
-    policy, sample = rehearsal.work.whole_policy, rehearsal.yardstick.visits
-    scale, gate = len(rehearsal.validated.ids) / sample["person"].n_unique(), policy.gate
+    sample, locations = study.yardstick.visits, study.extract.locations
+    scale, gate = len(study.extract.ids) / sample["person"].n_unique(), policy.gate
     limits = Limits(gate.max_membership_auc, gate.person_auc_limit)
     # Of two precisions that make the same buckets, the finer says more.
     precisions = {start_of_bucket(sample["datetime"], each).n_unique(): each for each in _PRECISIONS}.values()
-    for resolution in [policy.release.h3_resolution] if rehearsal.work.locations else _RESOLUTIONS:
-        placed, places = assign_places(sample, resolution, rehearsal.work.locations)
+    for resolution in [policy.release.h3_resolution] if locations else _RESOLUTIONS:
+        placed, places = assign_places(sample, resolution, locations)
         for finer, precision in enumerate(precisions):
             try:
                 release = Release(time_precision=precision)
-                presence = Presence((in_flows if name == "flows" else at_places)(placed, places, release))
+                presence = Presence(counter(placed, places, release))
             except InputError:  # Nobody leaves their cell.
                 break
             people: Floats = presence.people.astype(float) * scale
@@ -65,7 +67,7 @@ def _screen(rehearsal: Rehearsal, name: str) -> Iterator[_Screened]:
                     (each for each in shown if _trimmed(presence, people, each, most) <= _MOST_TRIMMED), 0
                 ):
                     where, when = len(np.unique(presence.place[people >= least])), len(presence.behind.times)
-                    form = {"form": name, "h3_resolution": resolution, "time_precision": precision, "min_count": least}
+                    form = {"h3_resolution": resolution, "time_precision": precision, "min_count": least}
                     merit = shown[least] >= 0.5, shown[least] * log2(1 + where) * log2(2 + when)
                     yield _Screened(merit, form | {"suppress": True, "series": in_series})
 

@@ -1,0 +1,115 @@
+"""What forms and attackers are handed. These are frozen, and none of them can change the home."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Generic
+
+import polars as pl
+
+from release_audit.aggregates.presence import Presence, at_places, in_flows
+from release_audit.core.keys import Secret
+from release_audit.core.periods import Span
+from release_audit.engine.compiled import Mask
+from release_audit.engine.numbering import number_column
+from release_audit.places import POSITION, Geography, Locations
+from release_audit.places.sensitive import sensitive_among
+from release_audit.settings import Policy, Release
+from release_audit.settings.policy import R
+from release_audit.traces.generalise import Generalised, generalise
+
+
+class Shows(StrEnum):
+    """What a table gives away. It decides which attackers apply, and which parts the report has."""
+
+    TRACES = "traces under pseudonyms"
+    RECTANGLES = "rectangles"
+    COUNTS = "counts"
+    NOISY_COUNTS = "counts with differential privacy"
+
+
+@dataclass(frozen=True, eq=False)
+class Extract:
+    key: str
+    visits: pl.DataFrame  # validated
+    ids: pl.Series  # each person's, in the order of their numbers
+    locations: Locations | None
+    secret: Secret
+    person_keys: Callable[[], pl.Series]  # what stands for each person in the home's memory
+
+
+@dataclass(frozen=True, eq=False)
+class Placed(Generic[R]):
+    """An extract under a policy, with each visit in its place."""
+
+    extract: Extract
+    policy: Policy[R]
+    geography: Geography
+    place: pl.Series  # of each validated visit: its row in `places`, or null if it is left out
+    places: pl.DataFrame  # `place`, `lat` and `lng`
+    private: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # more tables for later steps
+    frozen: pl.DataFrame | None = None  # for the home to keep, and to hand back with the next extract
+
+    @property
+    def visits(self) -> pl.DataFrame:
+        """Those that are not left out, with a `place` number for their position."""
+        return self.extract.visits.drop(POSITION, strict=False).with_columns(place=self.place).drop_nulls("place")
+
+    @cached_property
+    def traces(self) -> Generalised:
+        """Everyone's visits at the policy's precision, before anything is removed."""
+        return generalise(self.visits, self.places, self.policy.release, self.policy.sensitive_column)
+
+    @cached_property
+    def at_places(self) -> Presence:
+        return Presence(at_places(self.visits, self.places, self.policy.release))
+
+    @cached_property
+    def in_flows(self) -> Presence:
+        return Presence(in_flows(self.visits, self.places, self.policy.release))
+
+    def sensitive(self, places: pl.DataFrame, end: str = "origin|destination") -> Mask:
+        """Which rows of a table of places are sensitive; or which flows are, at either end or a given one."""
+        if "origin" not in places:
+            return sensitive_among(places, self.geography, self.policy.inference)
+        sensitive = self.places["place"].filter(self.sensitive(self.places)).implode()
+        return places.select(pl.any_horizontal(pl.col(f"^({end})$").is_in(sensitive))).to_series().to_numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class Built:
+    """A table to publish. The attackers take nothing that its form says of it on trust."""
+
+    table: pl.DataFrame
+    counts: dict[str, int]  # at least `rows` and `people`
+    private: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    refusal: str | None = None  # why it keeps too little to be worth publishing
+
+
+@dataclass(frozen=True, eq=False)
+class Earlier:
+    """A release that the home has made."""
+
+    folder: str
+    release: Release
+    shows: tuple[Shows, ...]
+    crowd: int  # that its gate asked for
+    spans: Sequence[Span]
+    kept: bool  # whether the home still has the visits behind it
+    recall: Callable[[], pl.DataFrame]  # those, with people numbered as in this extract, or beyond if not in it
+
+    @cached_property
+    def presence(self) -> Presence:
+        """Of counts and flows: who was counted or hidden where."""
+        table = self.recall()
+        place, rows = number_column(table["place"].to_physical())
+        places = table.select(pl.col("place").gather(rows).cast(pl.String))
+        return Presence(generalise(table.with_columns(place=place), places, None))
+
+
+History = Sequence[Earlier]  # oldest first
+
+
+def showing(shown: Shows, history: History) -> list[Earlier]:
+    return [earlier for earlier in history if shown in earlier.shows]

@@ -1,0 +1,158 @@
+"""The steps from an extract to its candidate. Each stores a value, and returns facts that hold no person's data."""
+
+from functools import cache, partial
+
+import polars as pl
+
+from release_audit.attackers.candidate import Candidate, spans_of
+from release_audit.core.periods import as_text, from_text
+from release_audit.engine.shards import Runner
+from release_audit.forms.form import ExactForm, PrivateForm
+from release_audit.forms.values import Earlier, Extract, Placed, Shows
+from release_audit.gate import private
+from release_audit.gate.case import Case
+from release_audit.gate.overlap import before
+from release_audit.ingest.catalogue import catalogue_in, read_catalogue
+from release_audit.ingest.read import read_extract
+from release_audit.ingest.validate import Validated, validate_rows
+from release_audit.places import Locations, has_rectangles
+from release_audit.places.sensitive import check_ids
+from release_audit.policy.promises import check_given
+from release_audit.store.dossier import CANDIDATE, Record
+from release_audit.store.extracts import part_paths, read_parts
+from release_audit.store.files import replacing
+from release_audit.store.integrity import check_home, check_secret, frozen_table
+from release_audit.store.memory import history_of, keep, recognised_keys
+
+VALIDATED, PLACES = "validated_trajectories", "places"
+
+
+def read(case: Case) -> Record:
+    """The rows are not copied to disk, but read from the extract and checked against its key."""
+    check_home(case.home, case.ledger)
+    check_given(case.given)
+    case.form.check(case.policy)
+    check_ids(case.policy.inference, catalogue := read_catalogue(case.policy.release))
+    if isinstance(case.form, PrivateForm):
+        private.check(case, catalogue)
+    (raw := case.once("raw", None, list[pl.DataFrame]))[:] = [_read(case)]
+    return {"rows": len(raw[0]), "files": raw[0]["part"].max()}
+
+
+def validate(case: Case) -> Record:
+    extract, (_, ids, quarantine, counts) = validated(case)
+    with replacing(case.dossier.folder / "quarantine.csv") as partial_file:
+        quarantine.write_csv(partial_file)
+    facts = counts | {"quarantine_reasons": dict(quarantine["reason"].value_counts().sort("reason").rows())}
+    own = (
+        {"locations": extract.locations.table.select("place")}
+        if extract.locations and not extract.locations.public
+        else {}
+    )
+    case.dossier.save(VALIDATED, {"input": facts}, {"validated": extract.visits, "ids": ids, **own})
+    case.once("extract", VALIDATED, lambda: extract)
+    return facts
+
+
+def validated(case: Case) -> tuple[Extract, Validated]:
+    """Stores nothing."""
+    held = case.once("raw", None, list[pl.DataFrame])
+    raw = held.pop() if held else _read(case)
+    locations = read_catalogue(case.policy.release) or (catalogue_in(raw) if case.policy.own_places else None)
+    found = validate_rows(raw, case.policy, locations, case.form.faults)
+    return _extract(case, found.visits, found.ids["uid"], locations), found
+
+
+def place(case: Case) -> Record:
+    extract, releases = extract_of(case), check_home(case.home, case.ledger)
+    check_secret(case.home, releases, extract.person_keys)
+    name = None if has_rectangles(extract.visits) else case.form.freezes(case.policy.release)
+    frozen = frozen_table(case.home, releases, name, extract.person_keys()) if name else None
+    is_private = isinstance(case.form, PrivateForm)
+    placed = private.place(case, extract) if is_private else case.form.place(extract, case.policy, frozen)
+    if name and placed.frozen is not None and (frozen is None or len(placed.frozen) > len(frozen)):
+        keep(case.home.frozen(name), placed.frozen)
+    left_out = {"left_out": placed.place.null_count()}
+    case.dossier.save(
+        PLACES, left_out, {"placed": placed.place.to_frame("place"), "places": placed.places, **placed.private}
+    )
+    case.once("placed", PLACES, lambda: placed)
+    return {"rows": len(placed.place), "places": len(placed.places), **left_out}
+
+
+def build(case: Case, runner: Runner) -> Record:
+    releases, placed = check_home(case.home, case.ledger), placed_of(case)
+    if isinstance(case.form, ExactForm):
+        history = history_of(case.home, before(releases, case.extract), placed.extract.person_keys)
+        built = case.form.build(placed, history, runner)
+        facts: Record = {
+            "folder": case.extract,
+            "charge": None,
+            "too_little": True,
+            "spans": spans_of(built.table, placed),
+        }
+    else:
+        built, facts = private.build(case, placed)
+    facts |= {
+        "input": case.dossier.facts(VALIDATED)["input"] | {"left_out": case.dossier.facts(PLACES)["left_out"]},
+        "candidate": built.counts | {"rows": len(built.table)},
+        "refusal": built.refusal,
+        "spans": as_text(facts["spans"]),
+    }
+    case.dossier.save(CANDIDATE, facts, {**built.private, "candidate": built.table})
+    return dict(facts["candidate"])
+
+
+def extract_of(case: Case) -> Extract:
+    def load() -> Extract:
+        tables = case.dossier.tables(VALIDATED)
+        own = catalogue_in(tables["locations"].rename({"place": "location_id"})) if "locations" in tables else None
+        return _extract(case, tables["validated"], tables["ids"]["uid"], own or read_catalogue(case.policy.release))
+
+    return case.once("extract", VALIDATED, load)
+
+
+def placed_of(case: Case) -> Placed:
+    def load() -> Placed:
+        extract, tables = extract_of(case), case.dossier.tables(PLACES)
+        geography = case.form.geography(case.policy, extract.locations)
+        return Placed(extract, case.policy, geography, tables.pop("placed")["place"], tables.pop("places"), tables)
+
+    return case.once("placed", PLACES, load)
+
+
+def candidate_of(case: Case) -> Candidate:
+    """Always from its stored bytes: the attackers must see it as it was written, not as it was meant."""
+
+    def load() -> Candidate:
+        facts, placed = case.dossier.facts(CANDIDATE), placed_of(case)
+        return Candidate(
+            read=lambda: pl.read_parquet(case.dossier.content(CANDIDATE, "candidate")),
+            private=case.dossier.tables(CANDIDATE, without="candidate"),
+            source=placed,
+            shows=case.form.shows,
+            spans=from_text(facts["spans"]),
+            mechanism=private.mechanism_of(case, placed.extract.locations) if facts["charge"] else None,
+        )
+
+    return case.once("candidate", CANDIDATE, load)
+
+
+def history_before(case: Case) -> list[Earlier]:
+    """The releases before the candidate, as they stood when its first attacker ran."""
+
+    def load() -> list[Earlier]:
+        releases = before(case.ledger.releases(), case.dossier.facts(CANDIDATE)["folder"])
+        return history_of(case.home, releases, lambda: extract_of(case).person_keys())
+
+    return case.once("history", CANDIDATE, load)
+
+
+def _read(case: Case) -> pl.DataFrame:
+    parts, paths = read_parts(case.home, case.extract), part_paths(case.home, case.extract)
+    return read_extract(parts, case.policy, Shows.RECTANGLES in case.form.shows, paths)
+
+
+def _extract(case: Case, visits: pl.DataFrame, ids: pl.Series, locations: Locations | None) -> Extract:
+    keys = cache(partial(recognised_keys, case.home, ids, case.policy.input.id_spelling == "exact"))
+    return Extract(case.extract, visits, ids, locations, case.home.secret(), keys)
