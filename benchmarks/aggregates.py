@@ -16,11 +16,11 @@ from release_audit.aggregates.density.adaptive import adaptive
 from release_audit.aggregates.density.baselines import fourier, laplace
 from release_audit.aggregates.density.curator import Curator
 from release_audit.aggregates.density.domain import Domain, public_domain
-from release_audit.aggregates.density.mechanisms import Mechanism
+from release_audit.aggregates.density.mechanisms import Measure, beside_truth
 from release_audit.aggregates.membership.audit import Audit
+from release_audit.aggregates.settings import DensitySettings
 from release_audit.city import city
 from release_audit.engine.visits import Visits
-from release_audit.forms.density import compared
 from release_audit.ingest.calls import read_call
 
 EPSILON, DELTA = 0.3, 1e-7
@@ -35,16 +35,15 @@ FOURIER = [
 ]
 
 
-def _accuracy(mechanism: Mechanism, domain: Domain, visits: Visits, draws: int) -> Accuracy:
-    true = domain.table(domain.exact(visits))
+def _accuracy(mechanism: Measure, domain: Domain, visits: Visits, draws: int) -> Accuracy:
     tables = (domain.table(mechanism(visits, domain, Curator(EPSILON, DELTA))) for _ in range(draws))
-    each = pl.DataFrame([accuracy_of(compared(true, table)).model_dump() for table in tables])
+    each = pl.DataFrame([accuracy_of(beside_truth(domain, visits, table)).model_dump() for table in tables])
     return Accuracy(**each.mean().row(0, named=True))
 
 
 def _in_h3_cells(people: int, seed: int) -> tuple[Domain, Visits]:
     settings = {"bounds": [48.74, 2.18, 48.97, 2.53], "start": MONDAY, "days": 7, "h3_resolution": 8}
-    call = read_call(city(people, seed=seed), settings)
+    call = read_call(city(people, seed=seed), settings, DensitySettings)
     domain = public_domain(call.policy, None)
     return domain, domain.visits(call.visits.with_columns(place=domain.locate(call.visits)))
 

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from release_audit.aggregates.density.domain import public_domain
+from release_audit.aggregates.settings import DensitySettings
 from release_audit.core.clock import as_iso, in_zone, wall_clock, with_iso_times, zone_named
 from release_audit.core.errors import PolicyError
 from release_audit.core.precision import start_of_bucket
@@ -73,7 +74,7 @@ def test_seven_days_start_on_monday_or_at_the_start():
 @pytest.mark.parametrize("precision", ["7m", "hour", "90m", "day", "7d", "month"])
 def test_a_density_domain_has_every_bucket_of_its_period(zone, precision):
     settings = {"start": date(2026, 3, 4), "days": 40, "bounds": BOUNDS, "h3_resolution": 3}
-    policy = settings_as_policy(settings | {"timezone": zone, "time_precision": precision})
+    policy = settings_as_policy(settings | {"timezone": zone, "time_precision": precision}, DensitySettings)
     minutes = year(zone, "1m")
     inside = minutes.filter(wall_clock(minutes).is_between(datetime(2026, 3, 4), datetime(2026, 4, 13), "left"))
     assert public_domain(policy, None).times.to_list() == policy.release.buckets(inside).unique().sort().to_list()
@@ -81,15 +82,16 @@ def test_a_density_domain_has_every_bucket_of_its_period(zone, precision):
 
 def test_a_century_of_odd_buckets_is_listed_without_its_seconds():
     settings = {"start": date(2026, 1, 1), "days": 36_500, "time_precision": "9997s", "bounds": BOUNDS}
-    assert len(public_domain(settings_as_policy(settings | {"h3_resolution": 0}), None).times) == 315_455
+    coarse = settings_as_policy(settings | {"h3_resolution": 0}, DensitySettings)
+    assert len(public_domain(coarse, None).times) == 315_455
     with pytest.raises(PolicyError, match="The limit is"):
-        public_domain(settings_as_policy(settings), None)
+        public_domain(settings_as_policy(settings, DensitySettings), None)
 
 
 @pytest.mark.parametrize("zone", ["localtime", "Factory", "posixrules"])
 def test_names_that_are_no_zones_are_refused(zone):
     with pytest.raises(PolicyError, match="timezone"):
-        settings_as_policy({"timezone": zone})
+        settings_as_policy({"timezone": zone}, DensitySettings)
 
 
 def test_a_stray_date_does_not_stretch_a_suggested_period():

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from release_audit.policy.loading import load_policy
+from release_audit.forms import FORMS, form_named
+from release_audit.policy.loading import as_policy, load_policy
 from release_audit.settings import Attribute, Policy
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -29,11 +30,12 @@ def test_python_examples(code):
 @pytest.mark.parametrize("text", examples("toml"))
 def test_policy_examples(text, tmp_path):
     (tmp_path / "policy.toml").write_text(text)
-    assert load_policy(tmp_path / "policy.toml") != Policy()
+    assert load_policy(tmp_path / "policy.toml") != as_policy({}, "")
 
 
 def test_every_policy_key_is_documented():
     sections = [field.annotation for field in Policy.model_fields.values()] + [Attribute]
+    sections += [form_named(name).settings for name in FORMS]
     keys = {key for section in sections for key in getattr(section, "model_fields", ())}
     assert {
         key for key in keys if not re.search(f"`{key}`|\n{key} =", (DOCS / "policy.md").read_text("utf-8"))

@@ -16,7 +16,7 @@ def load(tmp_path):
 
 
 def test_presets(load):
-    assert load(preset_policy("public")) == load("") == Policy()
+    assert load(preset_policy("public")) == load("")
     gate = load(preset_policy("contract")).gate
     assert (gate.max_risk, gate.max_mean_risk, gate.knowledge_length) == (0.34, 0.075, 2)
 

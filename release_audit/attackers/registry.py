@@ -1,23 +1,14 @@
-"""The attackers that a release must withstand. Each entry becomes an asset and a line of the verdict."""
+"""The attackers that a release must withstand. Each becomes an asset and a line of the verdict."""
 
-from release_audit.attackers import (
-    difference,
-    inference,
-    intersection,
-    linkage,
-    membership,
-    relinking,
-    singling_out,
-    unicity,
-)
+from importlib import import_module
 
-ATTACKERS = (
+from release_audit.attackers import singling_out
+from release_audit.attackers.attacker import Attacker
+
+# Each is a module here that defines `ATTACKER`.
+_MODULES = ("linkage", "relinking", "difference", "inference", "intersection", "membership", "unicity")
+
+ATTACKERS: tuple[Attacker, ...] = (
     *singling_out.ATTACKERS,
-    linkage.ATTACKER,
-    relinking.ATTACKER,
-    difference.ATTACKER,
-    inference.ATTACKER,
-    intersection.ATTACKER,
-    membership.ATTACKER,
-    unicity.ATTACKER,
+    *(import_module(f"{__package__}.{name}").ATTACKER for name in _MODULES),
 )

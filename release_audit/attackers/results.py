@@ -39,7 +39,8 @@ class Result(BaseModel):
     @property
     def figures(self) -> dict[str, Any]:
         """For display."""
-        return self.model_dump(exclude=set(Result.model_fields), exclude_none=True)
+        own = self.model_dump(mode="json", exclude=set(Result.model_fields))
+        return {name: figure for name, figure in own.items() if figure is not None}
 
     @property
     def outcome(self) -> str:

@@ -29,7 +29,7 @@ def keyed_words(secret: bytes, messages: Iterable[bytes], count: int) -> NDArray
 
 
 def as_bytes(values: pl.Series) -> list[bytes]:
-    return values.cast(pl.String).cast(pl.Binary).to_list()
+    return values.cast(str).cast(bytes).to_list()
 
 
 def person_keys(secret: bytes, ids: pl.Series) -> pl.Series:

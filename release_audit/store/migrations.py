@@ -40,7 +40,8 @@ WITH old AS (
             WHERE verdicts.candidate_sha256 = releases.candidate_sha256
         ))), NULL FROM releases
     UNION ALL SELECT charged_at_utc, position, 'charge', key, to_json(charges), NULL FROM charges
-    UNION ALL SELECT charged_at_utc, position, 'measurement', key, '{}', noisy FROM measurements JOIN charges USING (key)
+    UNION ALL SELECT charged_at_utc, position, 'measurement', key, '{}', noisy
+        FROM measurements JOIN charges USING (key)
 ), timed AS (SELECT *, max(at_utc) OVER (PARTITION BY kind ORDER BY n) AS latest FROM old)
 SELECT row_number() OVER (ORDER BY latest, kind, n), at_utc, kind, subject, body, content FROM timed;
 DROP TABLE verdicts; DROP TABLE attacker_results; DROP TABLE releases; DROP TABLE charges; DROP TABLE measurements;

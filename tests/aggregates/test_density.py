@@ -22,6 +22,7 @@ from release_audit.aggregates.density.domain import covering_cells, public_domai
 from release_audit.aggregates.density.mechanisms import MECHANISMS
 from release_audit.aggregates.density.selfcheck import check
 from release_audit.aggregates.presence import at_places
+from release_audit.aggregates.settings import DensitySettings
 from release_audit.places.zones import read_zones
 from release_audit.settings import Release
 from release_audit.settings.checking import settings_as_policy
@@ -197,7 +198,7 @@ def test_the_cells_cover_the_bounds(bounds):
 
 @pytest.mark.parametrize(("start", "hours"), [(date(2026, 3, 29), 23), (date(2026, 10, 25), 25)])
 def test_a_day_with_a_clock_change(start, hours):
-    policy = settings_as_policy(DOMAIN | {"start": start, "timezone": "Europe/Paris"})
+    policy = settings_as_policy(DOMAIN | {"start": start, "timezone": "Europe/Paris"}, DensitySettings)
     assert len(public_domain(policy, None).times) == hours
 
 

@@ -28,13 +28,8 @@ def in_order(histories):
 
 
 def attacked(histories, gate):
-    trial = SimpleNamespace(
-        policy=Policy(gate=gate),
-        candidate=SimpleNamespace(visits=indexed(histories)),
-        runner=Runner(),
-        work=SimpleNamespace(remember=lambda _name, _step, make: make()),
-    )
-    return ATTACKERS[-1].attack(trial)
+    candidate = SimpleNamespace(policy=Policy(gate=gate), traces=SimpleNamespace(visits=indexed(histories)), crowds={})
+    return ATTACKERS[-1].attack(candidate, [], Runner())
 
 
 @st.composite

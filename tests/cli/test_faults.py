@@ -67,28 +67,32 @@ def test_runs_at_once_draw_once_and_never_overspend(home, tmp_path):
     assert sound_releases(home) == len(Ledger(home).charges()) == 1
 
 
-def die_after(target):
-    owner, _, name = target.rpartition(".")
+def die_after(stage):
+    """A stage is a function, or a kind of event in the ledger."""
+    owner, _, name = (stage if "." in stage else "release_audit.store.ledger.Ledger.record").rpartition(".")
     real = getattr(resolve_name(owner), name)
-    setattr(resolve_name(owner), name, lambda *args: (real(*args), os.kill(os.getpid(), signal.SIGKILL)))
+
+    def dying(*args, **keys):
+        real(*args, **keys)
+        if "." in stage or args[1] == stage:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    setattr(resolve_name(owner), name, dying)
 
 
 STAGES = {
     "trajectories": [
-        "release_audit.preparation.ingest",
-        "release_audit.preparation.validate",
-        "release_audit.preparation.find_places",
-        "release_audit.preparation.build_candidate",
+        *(f"release_audit.gate.steps.{step}" for step in ("read", "validate", "place", "build")),
         "release_audit.defs.assets.run_attacker",
-        "release_audit.gate.publish.keep_release",
+        "release_audit.gate.publish.keep",
     ],
     "density": [
-        "release_audit.store.ledger.Ledger.record_charge",
-        "release_audit.forms.density.measure",
-        "release_audit.store.ledger.Ledger.record_measurement",
-        "release_audit.store.ledger.Ledger.record_verdict",
+        "charge",
+        "release_audit.aggregates.density.mechanisms.draw",
+        "measurement",
+        "verdict",
         "release_audit.gate.publish.flush",
-        "release_audit.store.ledger.Ledger.record_release",
+        "release",
         "pathlib.Path.rename",
     ],
 }
@@ -117,7 +121,7 @@ def fill_disk_before(target):
     setattr(resolve_name(owner), name, lambda *args: (limit_files(200_000), real(*args)))
 
 
-@pytest.mark.parametrize("stage", ["preparation.validate", "gate.publish._write_release"])
+@pytest.mark.parametrize("stage", ["gate.steps.validate", "gate.publish._write_release"])
 def test_writes_that_start_to_fail(home, stage, tmp_path):
     visits((2_000, "ABCDEFGH")).write_csv(tmp_path / "a.csv")
     assert run(home, before=partial(fill_disk_before, f"release_audit.{stage}")).returncode == 2

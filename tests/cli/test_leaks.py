@@ -9,7 +9,7 @@ import duckdb
 import polars as pl
 import pytest
 
-from release_audit import workspace
+from release_audit.store.dossier import Dossier
 from release_audit.store.home import Home
 from tests.scenes import CROWDED, DENSITY, command
 
@@ -43,14 +43,15 @@ def offline():
 def crash(step):
     """As libraries do: with the data in the message, and in that of its cause."""
     offline()
-    save = workspace.Workspace.save
+    save = Dossier.save
 
-    def failing(work, saved, *args, **tables):
+    def failing(dossier, saved, *args):
         if saved == step:
-            raise ValueError(work.validated().rows(), work.ids().to_list()) from KeyError(*SIGNS)
-        save(work, saved, *args, **tables)
+            tables = dossier.tables("validated_trajectories").values()
+            raise ValueError(*(table.rows() for table in tables)) from KeyError(*SIGNS)
+        save(dossier, saved, *args)
 
-    workspace.Workspace.save = failing
+    Dossier.save = failing
 
 
 def everything_written(home):

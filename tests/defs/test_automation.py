@@ -7,13 +7,13 @@ import dagster as dg
 import polars as pl
 import pytest
 
-from release_audit import preparation
 from release_audit.core.errors import PolicyError
 from release_audit.defs import automation
 from release_audit.defs.automation import request_runs
 from release_audit.defs.build import JOB, build_definitions
 from release_audit.defs.instance import open_instance
 from release_audit.defs.run import audit_extract
+from release_audit.gate import steps
 from release_audit.store.ledger import Ledger
 from tests.scenes import CROWDED, MONDAY, RISKY, visits
 
@@ -75,14 +75,14 @@ def test_a_killed_run_is_ended_and_tried_again_a_few_times(scene, monkeypatch):
 def test_a_terminated_run_stops_and_waits_for_a_person_under_any_policy(scene, monkeypatch, way):
     monkeypatch.setattr(automation, "_LAUNCH_SECONDS", 0)
     CROWDED.write_csv(scene.policy(AT_ONCE).home.inbox / "week.csv")
-    (request,), ingest = requested(scene), preparation.ingest
+    (request,), ingest = requested(scene), steps.read
 
     def terminate(work):
         getattr(scene.instance, way)(scene.instance.get_runs()[0])
         return ingest(work)
 
     with monkeypatch.context() as patch:
-        patch.setattr(preparation, "ingest", terminate)
+        patch.setattr(steps, "read", terminate)
         launch(scene, request)
     assert (scene.instance.get_runs()[0].tags["outcome"], scene.published) == ("stopped", [])
     assert requested(scene) == requested(scene.policy(AT_ONCE + "[gate]\nmax_risk = 0.5")) == []
@@ -92,7 +92,7 @@ def test_a_terminated_run_stops_and_waits_for_a_person_under_any_policy(scene, m
 
 def test_a_run_stopped_with_ctrl_c_is_not_taken_up(scene, monkeypatch):
     monkeypatch.setattr(automation, "_LAUNCH_SECONDS", 0)
-    monkeypatch.setattr(preparation, "ingest", lambda _work: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(steps, "read", lambda _work: signal.raise_signal(signal.SIGINT))
     CROWDED.write_csv(extract := scene.policy(AT_ONCE).home.inbox / "week.csv")
     with pytest.raises(KeyboardInterrupt):
         audit_extract(scene.home, extract)

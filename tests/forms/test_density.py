@@ -6,9 +6,9 @@ from datetime import date, timedelta
 
 import pytest
 
+from release_audit.aggregates.density import mechanisms
 from release_audit.aggregates.density.curator import Curator
 from release_audit.core.errors import GateError, PolicyError
-from release_audit.forms import density
 from release_audit.gate.budget import account, measure_once
 from release_audit.gate.verify import verify_release
 from release_audit.policy.loading import as_policy
@@ -60,7 +60,7 @@ def test_no_retry_draws_again(ready):
 
 def test_the_charge_comes_before_the_noise_and_is_not_made_twice(ready, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(density, "measure", lambda *_: 1 / 0)
+        patch.setattr(mechanisms, "draw", lambda *_: 1 / 0)
         assert ready.run() == "crashed"
     assert spent(ready) == [0.3]
     assert (ready.run(), spent(ready)) == ("published", [0.3])

@@ -16,7 +16,7 @@ def unmet(scene, text):
         ("flows", "epsilon = 0.3"),
         ("counts", "mechanism = 'auto'"),
         ("counts", "zones = 'policy.toml'"),
-        ("counts", "series = true"),
+        ("trajectories", "series = true"),
         ("trajectories", "min_count = 20"),
         ("trajectories", "sticky_noise = true"),
         ("trajectories", "cell_m = 200"),

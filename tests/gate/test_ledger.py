@@ -12,7 +12,7 @@ from tests.scenes import CROWDED, RISKY
 
 
 def test_attacker_summaries_can_be_queried(scene):
-    scene.extract(RISKY).run()
+    scene.extract(RISKY).audit()
     with duckdb.connect(scene.home.ledger) as db:
         query = (
             "SELECT extract, smallest_crowd FROM verdicts JOIN attacker_results ON id = verdict_id WHERE attacker = ?"
@@ -56,11 +56,11 @@ def test_a_migration_runs_once_and_whole_or_not_at_all(scene, monkeypatch):
 
 
 def test_a_newer_verdict_or_manifest_is_refused(scene):
-    scene.extract(CROWDED).run()
+    scene.extract(CROWDED).audit()
     manifest = scene.home.published / scene.key / "datapackage.json"
     manifest.write_text(manifest.read_text().replace('"version": 1', '"version": 99'))
     assert "version 99 manifest" in verify_release(manifest.parent, Ledger(scene.home))[0]
     with duckdb.connect(scene.home.ledger) as db:
-        db.execute("""UPDATE verdicts SET verdict = '{"version": 99}'""")
+        db.execute("""UPDATE events SET body = '{"version": 99}' WHERE kind = 'verdict'""")
     with pytest.raises(HomeError, match="version 99 verdict"):
         Ledger(scene.home).verdicts()

@@ -1,17 +1,16 @@
 import polars as pl
 
 from release_audit.gate.purge import purge
-from release_audit.settings import Policy
+from release_audit.store.dossier import Dossier
 from release_audit.store.ledger import Ledger
-from release_audit.workspace import Workspace
 from tests.scenes import RISKY
 
 
 def test_it_deletes_every_table_that_we_wrote_and_nothing_else(scene, tmp_path):
     scene.extract(RISKY).audit()
-    work, private, outside = Workspace(scene.home, scene.key, Policy()), scene.home.private, tmp_path / "outside"
-    work.save("step", {}, novel=pl.DataFrame({"person": [1]}))
-    work.save("step", {})  # No record names that table any more.
+    dossier, private, outside = Dossier(scene.home, scene.key), scene.home.private, tmp_path / "outside"
+    dossier.save("step", {}, {"novel": pl.DataFrame({"person": [1]})})
+    dossier.save("step", {}, {})  # No record names that table any more.
     (scene.folder / ".novel.parquet.partial").touch()
     theirs = [private / "mine.parquet", private / ".mine.partial", scene.folder / "mine.parquet"]
     theirs += [

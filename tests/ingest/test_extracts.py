@@ -5,12 +5,13 @@ from pathlib import Path
 import pytest
 
 from release_audit.core.errors import InputError
-from release_audit.settings import Policy, Release
+from release_audit.gate.budget import measure_once
+from release_audit.gate.case import open_case
+from release_audit.settings import Budget, Policy, Release
 from release_audit.store.extracts import KEY, read_parts, register
 from release_audit.store.home import Home
 from release_audit.store.inbox import complete_extracts
-from release_audit.store.ledger import Charge, Ledger
-from release_audit.workspace import Workspace
+from release_audit.store.ledger import Ledger
 from tests.scenes import CROWDED
 
 
@@ -47,7 +48,7 @@ def test_folder_values_tell_extracts_apart(scene, tmp_path):
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text("content")
     first, second = (register(scene.home, tmp_path / name) for name in "ab")
-    assert first == "a-" + scene.home.keyed("extract", hashlib.sha256(b"content").hexdigest()).hex()[:12]
+    assert first == "a-" + scene.home.secret().extract([hashlib.sha256(b"content").hexdigest()])
     assert first[1:] != second[1:]
     assert [register(scene.home, tmp_path / name) for name in "ba"] == [second, first]
     (tmp_path / "a/user_id=1").rename(tmp_path / "a/user_id=3")
@@ -59,7 +60,7 @@ BY_NAME = Policy(release=Release(advance="name", days=7))
 
 
 def start_of(home, key):
-    return str(Workspace(home, key, BY_NAME).policy.release.start)
+    return str(open_case(home, key, BY_NAME).policy.release.start)
 
 
 def test_the_present_name_counts_until_it_is_published(scene, tmp_path):
@@ -75,7 +76,7 @@ def test_the_present_name_counts_until_it_is_published(scene, tmp_path):
 
 def test_a_charged_extract_keeps_its_key(scene):
     key = scene.extract(CROWDED, "week-2026-03-09.csv").key
-    Ledger(scene.home).record_charge(Charge(f"{key} settings", "density", 0.3, 0, 1, 0, None))
+    measure_once(Ledger(scene.home), f"{key} settings", "density", Budget(epsilon=1), 0.3, 0, bytes)
     assert scene.extract(CROWDED, "week-2026-03-02.csv").key == key
     assert start_of(scene.home, key) == "2026-03-02"
 

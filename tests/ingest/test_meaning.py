@@ -23,7 +23,7 @@ from release_audit.core.text import read_text
 from release_audit.ingest.catalogue import read_catalogue
 from release_audit.ingest.read import read_extract, read_table
 from release_audit.ingest.validate import validate_rows
-from release_audit.settings import Attribute, Policy, Release
+from release_audit.settings import Attribute, Celled, Policy, Release
 from tests.ingest.test_files import CLEAN, HEADER, TABLE, saved, validated
 
 CHICAGO = {"timezone": "America/Chicago"}
@@ -261,7 +261,7 @@ def test_gtfs_stops(tmp_path):
     (tmp_path / "stops.txt").write_text(
         "stop_id,stop_name,stop_lat,stop_lon,location_type\nA,Quay,1.5,2,\nN,Stair,,,3\n"
     )
-    assert read_catalogue(Release(locations=str(tmp_path / "stops.txt"))).table.rows() == [("A", 1.5, 2.0)]
+    assert read_catalogue(Celled(locations=str(tmp_path / "stops.txt"))).table.rows() == [("A", 1.5, 2.0)]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from release_audit.cloaking.api import cloak
 from release_audit.core.errors import InputError
 from release_audit.core.keys import person_keys
 from release_audit.store.home import Home
-from release_audit.store.recognising import recognised_keys
+from release_audit.store.memory import recognised_keys
 from tests.ingest.test_files import HEADER, saved, validated
 
 UUID = "02f4b342-742a-8063-1f26-42aadcded204"
@@ -125,11 +125,11 @@ def test_a_vehicle_is_no_person_by_name_alone(names):
 )
 def test_a_home_recognises_a_person_under_a_new_spelling(tmp_path, then, now):
     home = Home(tmp_path).create()
-    remembered = person_keys(home.keyed("people", ""), pl.Series([str(then), "31"]))
+    remembered = person_keys(home.secret().people(), pl.Series([str(then), "31"]))
     (home.private / "week").mkdir()
     remembered.to_frame().write_parquet(home.private / "week" / "released.parquet")
     (home.private / "partitions-irp.parquet").write_text("damaged")
     ids = pl.Series([type(now)(1), now])
-    own = person_keys(home.keyed("people", ""), ids)
+    own = person_keys(home.secret().people(), ids)
     assert recognised_keys(home, ids, exact=False).to_list() == [own[0], remembered[0]]
     assert recognised_keys(home, ids, exact=True).equals(own)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from release_audit.settings import Release
+from release_audit.forms.trajectories import TrajectorySettings
 from release_audit.traces.generalise import assign_places, generalise
 from release_audit.traces.table import from_table, to_table
 
@@ -31,7 +31,7 @@ def validated(rows=400):
     [("per_release", lambda day: 0), ("per_week", lambda day: day.isocalendar()[1]), ("per_day", lambda day: day)],
 )
 def test_the_candidate_is_the_visits_coarsened(pseudonyms, period):
-    rows, release = validated(), Release(h3_resolution=7, time_precision="day", pseudonyms=pseudonyms)
+    rows, release = validated(), TrajectorySettings(h3_resolution=7, time_precision="day", pseudonyms=pseudonyms)
     generalised = generalise(*assign_places(rows, 7, None), release)
     table, behind = to_table(generalised, b"secret")
     person = dict(zip(table["uid"].unique(maintain_order=True), behind, strict=True))
@@ -47,6 +47,6 @@ def test_the_candidate_is_the_visits_coarsened(pseudonyms, period):
 
 
 def test_pseudonyms_reveal_no_finer_time_than_is_published():
-    release = Release(time_precision="month", pseudonyms="per_day")
+    release = TrajectorySettings(time_precision="month", pseudonyms="per_day")
     table, _ = to_table(generalise(*assign_places(validated(), 7, None), release), b"secret")
     assert table["uid"].n_unique() == 9 * 2

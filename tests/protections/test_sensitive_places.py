@@ -4,9 +4,10 @@ import pytest
 
 from release_audit.anonymity import attribute_inference
 from release_audit.core.errors import InputError, PolicyError
-from release_audit.places import Locations, as_places, distance_m, index_places
-from release_audit.places.sensitive import at_sensitive_places, check_ids, sensitive_among, unmatched
-from release_audit.settings import Policy
+from release_audit.places import Cells, Locations, Rectangles, as_places, distance_m
+from release_audit.places.geography import positions_near
+from release_audit.places.sensitive import check_ids, sensitive_among, unmatched
+from release_audit.policy.loading import as_policy
 from tests.scenes import PLACES, visits
 
 METRE = 1 / 111_195  # of latitude, in degrees
@@ -14,7 +15,7 @@ STOPS = Locations(pl.DataFrame({"stop_id": ["clinic", "depot", "mill"]}))
 
 
 def declaring(*places, radius_m=100, **sections):
-    return Policy.model_validate({"inference": {"places": list(places), "radius_m": radius_m}, **sections})
+    return as_policy({"inference": {"places": list(places), "radius_m": radius_m}, **sections}, "").inference
 
 
 def scattered(pin, metres):
@@ -27,11 +28,11 @@ def scattered(pin, metres):
 @pytest.mark.parametrize("pin", [[48.2, 2.3], [-70.0, 179.9999]])
 @pytest.mark.parametrize(("resolution", "radius_m"), [(0, 100), (8, 500), (10, 100), (11, 10)])
 def test_a_pin_takes_the_cells_that_it_touches_and_no_others(pin, resolution, radius_m):
-    positions, policy = scattered(pin, 3 * radius_m), declaring(pin, radius_m=radius_m)
-    assert at_sensitive_places(positions, policy, None).tolist() == (positions["away"] <= radius_m).to_list()
-    place, places = index_places(positions, resolution, None)
+    positions, limits = scattered(pin, 3 * radius_m), declaring(pin, radius_m=radius_m)
+    assert sorted(positions_near(positions, pin, radius_m)) == (positions["away"] <= radius_m).arg_true().to_list()
+    place, places = Cells(resolution).locate(positions)
     closest = positions.group_by(place).agg(pl.min("away")).sort("place")["away"].to_numpy()
-    touched = sensitive_among(places, policy)
+    touched = sensitive_among(places, Cells(resolution), limits)
     assert touched[closest <= radius_m].all()
     assert not touched[closest > 1.2 * radius_m].any()
 
@@ -40,9 +41,8 @@ def test_a_pin_takes_the_rectangles_that_it_touches():
     edges = [(-1, 179, 1, -179), (90 * METRE, 179, 1, -179), (110 * METRE, 179, 1, -179)]
     edges += [(-1, -180 + 90 * METRE, 1, -179), (-1, -180 + 110 * METRE, 1, -179), (-1, 179, 1, 180 - 90 * METRE)]
     boxes = pl.DataFrame(edges, dict.fromkeys(["south", "west", "north", "east"], float), orient="row")
-    policy, expected = declaring([0.0, 180.0]), [True, True, False, True, False, True]
-    assert sensitive_among(as_places(boxes), policy).tolist() == expected
-    assert at_sensitive_places(boxes, policy, None).tolist() == expected
+    touched = sensitive_among(as_places(boxes), Rectangles(), declaring([0.0, 180.0]))
+    assert touched.tolist() == [True, True, False, True, False, True]
 
 
 def test_each_place_must_match_a_visit():
@@ -56,7 +56,7 @@ def test_ids_must_be_known_and_visited():
     rows, own = pl.DataFrame({"location": [0, 2, 0]}), {"release": {"locations": "stops.csv"}}
     with pytest.raises(PolicyError, match=r"lacks: .Clinic.\. Did you mean .clinic"):
         check_ids(declaring("mill", "Clinic", **own), STOPS)
-    assert at_sensitive_places(rows, declaring("clinic", **own), STOPS).tolist() == [True, False, True]
+    assert sensitive_among(STOPS.table, STOPS, declaring("clinic", **own)).tolist() == [True, False, False]
     assert "entry 2" in unmatched(rows, declaring("clinic", "depot", **own), STOPS)
     assert "entry 1" in unmatched(rows, declaring("Clinic", input={"location_id_col": "stop"}), STOPS)
 

@@ -5,21 +5,19 @@ import numpy as np
 import polars as pl
 import pytest
 
+from release_audit.forms.trajectories import TrajectorySettings
 from release_audit.protections.utility import Yardstick, measure
-from release_audit.settings import Release
 from release_audit.traces.generalise import assign_places, generalise
 from tests.scenes import MONDAY, PLACES, visits
 
 
 def utility(table, kept=None, **form):
     validated = table.select(pl.col("uid").rank("dense").alias("person"), "datetime", "lat", "lng")
-    release = Release(**form)
+    release = TrajectorySettings(**form)
     placed, places = assign_places(validated, release.h3_resolution, None)
     candidate = generalise(placed, places, release)
     candidate = candidate.keep(np.array(kept, bool)) if kept else candidate
-    return measure(
-        Yardstick(validated, None).compare(candidate, placed["place"], places, release, release.h3_resolution)
-    )
+    return measure(Yardstick(validated, None).compare(candidate, placed["place"], places, release))
 
 
 def test_an_untouched_release_costs_nothing():

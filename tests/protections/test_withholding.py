@@ -1,7 +1,6 @@
 """A sensitive column: what the gate asks of it, and how suppression meets that."""
 
 from datetime import timedelta
-from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -9,11 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from release_audit.attackers import inference, linkage, relinking
+from release_audit.attackers.candidate import Candidate, spans_of
+from release_audit.core.keys import Secret
 from release_audit.engine.shards import Runner
-from release_audit.protections.suppression import protect
-from release_audit.settings import Policy
-from release_audit.traces.generalise import assign_places, generalise
-from release_audit.traces.table import from_table, to_table
+from release_audit.forms import form_named
+from release_audit.forms.values import Extract
+from release_audit.policy.loading import as_policy
 from tests.scenes import MONDAY, visits
 
 DAY = timedelta(days=1)
@@ -28,18 +28,13 @@ def holding(*groups, gap=timedelta(hours=1)):
 
 def audited(table, **sections):
     """The table that would be published, and the results of the attackers that read the column."""
-    policy = Policy.model_validate({"attributes": {"ticket": {"sensitive": True}}, **sections})
+    policy = as_policy({"attributes": {"ticket": {"sensitive": True}}, **sections}, "The policy")
     rows = table.select(pl.exclude("uid"), person=pl.col("uid").str.slice(1).cast(pl.UInt32))
-    whole = generalise(*assign_places(rows, 7, None), policy.release, "ticket")
-    published, behind = to_table(protect(whole, policy, Runner())[0], b"secret")
-    trial = SimpleNamespace(
-        policy=policy,
-        candidate=from_table(published, behind, "ticket"),
-        work=SimpleNamespace(generalised=lambda: whole),
-        runner=Runner(),
-        history=list,
-    )
-    return published, [module.attack(trial) for module in (inference, linkage, relinking)]
+    form = form_named("trajectories")
+    placed = form.place(Extract("week", rows, table["uid"], None, Secret(b"secret"), pl.Series), policy, None)
+    built = form.build(placed, [], Runner())
+    candidate = Candidate(lambda: built.table, built.private, placed, form.shows, spans_of(built.table, placed))
+    return built.table, [module.attack(candidate, [], Runner()) for module in (inference, linkage, relinking)]
 
 
 @pytest.mark.parametrize("other", ["unknown", "N/A", "Disabled"])

@@ -3,6 +3,7 @@ import re
 import polars as pl
 
 from release_audit.cli.suggest import suggest_and_show
+from release_audit.store.ledger import Ledger
 from tests.scenes import CROWDED, RISKY
 
 
@@ -39,3 +40,12 @@ def test_places_without_positions_have_no_map(scene):
     assert scene.policy("[release]\nlocations = 'stops.csv'").extract(table).run() == "published"
     assert "There is no map" in scene.report
     assert "<q>1" not in scene.report
+
+
+def test_every_verdict_keeps_its_own_report(scene):
+    scene.extract(RISKY).run()
+    first = (scene.folder / scene.verdict["report"]).read_text()
+    scene.policy("[release]\nsuppress = true").run()
+    reports = [(scene.folder / verdict.report).read_text() for verdict in Ledger(scene.home).verdicts()]
+    assert reports == [first, scene.report]
+    assert ["Blocked:" in report for report in reports] == [True, False]

@@ -1,10 +1,12 @@
 """A home that 04d7524 made must open, verify and go on working."""
 
+import json
 import shutil
 import tarfile
 from datetime import datetime
 from pathlib import Path
 
+import duckdb
 import polars as pl
 import pytest
 
@@ -137,3 +139,19 @@ def test_a_memory_that_is_not_of_the_published_table_blocks(stored):
     pl.read_parquet(path).head(3).write_parquet(path)
     with pytest.raises(GateError, match="has changed"):
         stored.later("trajectories").audit()
+
+
+def test_the_tables_of_its_ledger_can_still_be_queried(stored):
+    def rows():
+        with duckdb.connect(stored.home.ledger) as db:
+            tables = ("verdicts", "attacker_results", "releases", "charges", "measurements")
+            return {name: db.sql(f"FROM {name} ORDER BY ALL").pl() for name in tables}
+
+    before = rows()
+    stored.ledger.releases()
+    for name, table in rows().items():
+        as_json = [
+            pl.col(each).map_elements(lambda text: str(json.loads(text)), str)
+            for each in {"settings"} & {*table.columns}
+        ]
+        assert table.with_columns(as_json).to_dicts() == before[name].with_columns(as_json).to_dicts(), name
