@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from functools import cache
-from math import sqrt
+from math import exp, log, sqrt
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ mod.enable_features("contrib")
 _INTEGERS = domains.vector_domain(domains.atom_domain(T="i64"))
 _SLACK = 1 + 1e-9  # OpenDP rounds a cost up, so a scale that is just right would seem to overspend.
 _BATCH = 5_000
+_LEAST_SIGMA = 0.1
 
 
 class Curator:
@@ -78,9 +79,17 @@ def _gaussian(sigma: float) -> Any:
 @cache
 def rho_for(epsilon: float, delta: float) -> float:
     """The largest zCDP budget that OpenDP converts to no more than (epsilon, delta), to six digits."""
-    enough, too_little = 100 / epsilon + 1, 0.1
-    while enough > too_little * (1 + 1e-7):
-        sigma = sqrt(enough * too_little)
-        cost = combinators.make_zCDP_to_approxDP(_gaussian(sigma)).map(1.0).epsilon(delta)
-        enough, too_little = (sigma, too_little) if cost <= epsilon else (enough, sigma)
-    return 1 / (2 * enough**2) / _SLACK
+    from scipy.optimize import brentq
+
+    allowed: list[float] = []
+
+    def excess(log_sigma: float) -> float:
+        cost: float = combinators.make_zCDP_to_approxDP(_gaussian(sigma := exp(log_sigma))).map(1.0).epsilon(delta)
+        if cost <= epsilon:
+            allowed.append(sigma)
+        return cost - epsilon
+
+    # The root may lie on either side of the limit, so the answer is the least scale that OpenDP itself has passed.
+    if excess(log(_LEAST_SIGMA)) > 0:
+        brentq(excess, log(_LEAST_SIGMA), log(100 / epsilon + 1), xtol=1e-7)
+    return 1 / (2 * min(allowed) ** 2) / _SLACK
