@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from release_audit.attacks import knowledge
-from release_audit.core.clock import wall_clock
+from release_audit.core.clock import wall_clock, zone_of
 from release_audit.engine.arrays import gather, number, offsets, pair
 from release_audit.engine.compiled import Floats, Keys
 from release_audit.engine.numbering import number_column, number_rows
@@ -47,6 +47,11 @@ class Traces:
         )
         return [*habits, np.log(sizes), np.sqrt(variance.round(12).clip(0)), np.asarray(hours, float)]
 
+    @cached_property
+    def ranked_habits(self) -> list[Floats]:
+        """For each habit, the share of the profiles that have less of it, and half of those that have as much."""
+        return [(pl.Series(habit).rank().to_numpy() - 0.5) / len(habit) for habit in self.habits]
+
     def take(self, chosen: Keys) -> "Traces":
         each = {name: getattr(self, name)[chosen] for name in ("person", "period", "kind", "value")}
         return replace(self, places=self.places.take(chosen), visits=self.visits.take(chosen), **each)
@@ -81,7 +86,7 @@ def as_traces(sides: Sequence[Generalised], pseudonyms: str) -> list[Traces]:
     places = pl.concat(side.places for side in sides)
     place, place_rows = number_rows(places.drop("lat", "lng"))
     kind = number_rows(places.drop("place", "lat", "lng"))[0] if places.width > 3 else 0 * place
-    zone = getattr(sides[0].times.dtype, "time_zone", None) or "UTC"
+    zone = zone_of(sides[0].times) or "UTC"
     times = pl.concat(side.times.dt.convert_time_zone(zone) for side in sides)
     time, time_rows = number_column(times.to_physical())
     period = periods_of(times.gather(time_rows), pseudonyms)

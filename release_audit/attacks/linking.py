@@ -2,22 +2,26 @@
 
 Pseudonyms with identical visits and attributes get the same best guess, so a *class* of them yields at most
 one right answer. Success is counted by class, and where classes are sampled it never exceeds that bound.
+
+The scores are those of `score_multi`: habits are columns of the type "num", and visits of the type "profile",
+whose items are numbered already.
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from math import fsum, log, sqrt
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from release_audit.attacks.habits import Traces
-from release_audit.engine.arrays import group, number, pair
-from release_audit.engine.compiled import Ids, Keys, Mask
-from release_audit.engine.shards import core_count
-from release_audit.linkage.components import Component, Difference, Shares, WeightedSum, chunks, mid_ranks
-from release_audit.linkage.standing import leaders_top
+from release_audit.engine.arrays import number, pair
+from release_audit.engine.compiled import Floats, Ids, Keys, Mask
+from release_audit.linkage.columns import SINGLE, Column
+from release_audit.linkage.components import Component, Parts, Shares
+from release_audit.linkage.scoring import normalised
+from release_audit.linkage.standing import hit_any
 
 MOST_PAIRS = 100_000_000  # for each configuration; beyond that, classes are sampled
 FEWEST_SAMPLED = 200
@@ -27,8 +31,7 @@ BOUND = "upper bound"
 _STRANGERS, _BYSTANDERS = 3, 300
 _APART = 1e3  # outweighs any difference in habits
 _SEED = 0
-
-Parts = list[tuple[float, Component]]
+_PRECISION = 1e-9
 
 
 @dataclass(frozen=True)
@@ -49,21 +52,20 @@ class Linked:
         return self.at_least > self.by_chance + 3 * sqrt(self.by_chance + 1)
 
 
+def _numbers(raw: Floats | Keys, released: Floats | Keys) -> Component:
+    return SINGLE["num"](Column(pl.Series(raw), pl.Series(released)), "")
+
+
 def _by_habits(targets: Traces, known: Traces, rows: Keys) -> Parts:
     columns = zip(known.habits, targets.habits, strict=True)
-    return [(1 / np.ptp(raw), Difference(raw, released[rows])) for raw, released in columns if np.ptp(raw)]
+    parts = [(1.0, _numbers(raw, released[rows])) for raw, released in columns if np.ptp(raw)]
+    return parts and normalised(parts, "range").parts
 
 
 def _by_ranked_habits(targets: Traces, known: Traces, rows: Keys) -> Parts:
-    """Ranks, each within its own table, undo outliers and shifts."""
-    parts: Parts = []
-    for raw, released in zip(known.habits, targets.habits, strict=True):
-        if np.ptp(raw):
-            ranks = mid_ranks(raw) / len(raw)
-            parts.append(
-                (1.0, Difference(ranks, (ranks if released is raw else mid_ranks(released) / len(released))[rows]))
-            )
-    return parts
+    """Ranks undo outliers and shifts. As shares of each table, they need no normalising, whatever its size."""
+    columns = zip(known.ranked_habits, targets.ranked_habits, strict=True)
+    return [(1.0, _numbers(raw, released[rows])) for raw, released in columns if np.ptp(raw)]
 
 
 def _by_places(targets: Traces, known: Traces, rows: Keys) -> Parts:
@@ -110,17 +112,16 @@ def link(
     if not len(classes):
         return worst_case(targets)
     size = max(FEWEST_SAMPLED, MOST_PAIRS // len(known.person))
-    rows = (
-        classes if len(classes) <= size else np.sort(np.random.default_rng(_SEED).choice(classes, size, replace=False))
-    )
-    start, members = group(twin, targets.person.astype(np.uint32), len(twin))
-    people = [members[start[row] : start[row + 1]] for row in rows]
+    rows = classes
+    if len(classes) > size:
+        rows = np.sort(np.random.default_rng(_SEED).choice(classes, size, replace=False))
+    truth = _true_pairs(targets, known, twin, rows)
     totals = {}
     for done, name in enumerate(configurations):
         progress(done / len(configurations))
         # A value may have changed or been withheld, and then misleads. So each class gets the better of two tries.
         tries = [known, replace(known, value=0 * known.value)] if np.ptp(known.value) else [known]
-        totals[name] = fsum(np.max([_hits(targets, each, name, rows, people) for each in tries], axis=0))
+        totals[name] = fsum(np.max([_hits(targets, each, name, rows, truth) for each in tries], axis=0))
         if totals[name] == len(rows):  # No configuration can do better.
             break
     strongest = max(totals, key=totals.__getitem__)
@@ -143,31 +144,29 @@ def link(
     )
 
 
-def _hits(targets: Traces, known: Traces, configuration: str, rows: Keys, people: Sequence[Any]) -> list[float]:
-    """For each row's class, how many of its `people` the best guess names rightly."""
+def _true_pairs(targets: Traces, known: Traces, twin: Ids, rows: Keys) -> Keys:
+    """Each of the rows, by its position among them, with every known profile of anyone in its class."""
+    members = pl.DataFrame({"row": twin.astype(np.int64), "person": targets.person})
+    members = pl.DataFrame({"row": rows}).with_row_index("released").join(members, "row").unique()
+    pairs = members.join(pl.DataFrame({"person": known.person}).with_row_index("raw"), "person").sort("released")
+    return np.array([pairs["released"], pairs["raw"]], np.int64)
+
+
+def _hits(targets: Traces, known: Traces, configuration: str, rows: Keys, truth: Keys) -> Floats:
+    """For each row's class, the chance that the best guess names one of its people."""
     scope = [(known.period, targets.period), (known.kind, targets.kind)]
     scope += [(known.value, targets.value)] if np.ptp(known.value) else []
-    apart: Parts = [(_APART, Difference(raw.astype(float), released[rows].astype(float))) for raw, released in scope]
+    apart = [(_APART, _numbers(raw, released[rows])) for raw, released in scope]
     parts = _SCORERS[configuration](targets, known, rows) + [part for part in apart if part[1].spread.high] or apart
-    scores = WeightedSum(parts)
-
-    def hits(some: Keys) -> list[float]:
-        leaders = (known.person[row <= leaders_top(row)] for row in scores.block(some))
-        return [float(np.isin(guesses, people[i]).mean()) for i, guesses in zip(some, leaders, strict=True)]
-
-    first, *rest = chunks(np.arange(len(rows)), len(known.person))
-    found = hits(first)  # alone, so that what the components compute once is computed once
-    with ThreadPoolExecutor(core_count()) as pool:
-        return found + [hit for some in pool.map(hits, rest) for hit in some]
+    return hit_any(normalised(parts, "none"), *truth)
 
 
 def _control(known: Traces, configurations: Sequence[str]) -> bool:
     """Planted people get a run of their own: among the real ones they would stretch the scales."""
     planted = known.take(np.arange(min(len(known.person), _BYSTANDERS))).with_strangers(_STRANGERS)
     rows = np.arange(len(planted.person))[-_STRANGERS:]
-    return all(
-        min(_hits(planted, planted, name, rows, list(planted.person[rows, None]))) == 1 for name in configurations
-    )
+    truth = np.array([np.arange(_STRANGERS), rows])
+    return all(_hits(planted, planted, name, rows, truth).min() == 1 for name in configurations)
 
 
 def _chance(targets: Traces, known: Traces) -> float:
@@ -183,12 +182,13 @@ def _chance(targets: Traces, known: Traces) -> float:
 
 def _bound(mean: float, draws: int, error_rate: float, edge: int) -> float:
     """Hoeffding's (1963) relative-entropy bound, towards 0 or 1, on the mean of values between them."""
+    from scipy.optimize import bisect
+    from scipy.special import rel_entr
 
-    def divergence(other: float) -> float:
-        return sum(p * log(p / q) for p, q in ((mean, other), (1 - mean, 1 - other)) if p > 0)
+    def excess(other: float) -> float:
+        return float(draws * rel_entr([mean, 1 - mean], [other, 1 - other]).sum() + log(error_rate))
 
-    inside, outside = mean, float(edge)
-    while abs(outside - inside) > 1e-9:
-        middle = (inside + outside) / 2
-        inside, outside = (middle, outside) if draws * divergence(middle) < -log(error_rate) else (inside, middle)
-    return outside
+    if mean == edge:
+        return edge
+    # The root is known to within `_PRECISION`, and the bound must lie beyond it.
+    return float(np.clip(bisect(excess, mean, edge, xtol=_PRECISION) + (2 * edge - 1) * _PRECISION, 0, 1))

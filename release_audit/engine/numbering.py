@@ -32,6 +32,18 @@ def number_column(column: pl.Series) -> tuple[Ids, Ids]:
     return codes, rows
 
 
+def number_nullable(column: pl.Series) -> tuple[Ids, Ids]:
+    """As `number_column`, where null is one more value, the last."""
+    if not column.has_nulls():
+        return number_column(column)
+    empty = column.is_null().to_numpy()
+    known = np.flatnonzero(~empty).astype(np.uint32)
+    some, rows = number_column(column.drop_nulls()) if len(known) else (known, known)
+    codes = np.full(len(column), len(rows), np.uint32)
+    codes[known] = some
+    return codes, np.append(known[rows], np.uint32(empty.argmax()))
+
+
 def number_rows(table: pl.DataFrame) -> tuple[Ids, Ids]:
     """As `number_column`, for a table's rows in the order of its columns."""
     codes, rows = number_column(table.to_series())

@@ -4,6 +4,26 @@ An *asker* is a profile whose smallest crowd is still open. At each depth it wai
 of the next item that it could add to the prefix, and moves on when that bucket is done. Askers
 with the same prefix share its bits and its counts. A count stops as soon as it reaches the
 asker's smallest crowd so far, and resumes if a later asker needs more.
+
+A worked example, with k = 3. Five people hold the root R, and get a bit each, the lowest first.
+One asker knows R, A, B and C, which become rows 0 to 3 of the bit table:
+
+    row 0, R  11111      prefix at depth 0: R      11111
+    row 1, A  01111      prefix at depth 1: R & A  01111
+    row 2, B  10011      R & A & B  00011, a crowd of 2
+    row 3, C  10101      R & A & C  00101, a crowd of 2; later, R & B & C  10001
+
+Three more things are packed into single numbers:
+
+- `waiting`. If the buckets of rows 1 and 3 have askers, the word is w = 1010. Then ~w & (w - 1) =
+  0001 has a bit for each row below the lowest, so its popcount, 1, is the next row, and
+  w & (w - 1) = 1000 is what still waits.
+- `counted`. Each new prefix gets the next `visit` number, in the high 32 bits, and the low ones
+  count people. Two people under the seventh prefix are 7 << 32 | 2. So `counted[row] < visit` means
+  "left over from an earlier prefix", and nothing needs clearing, while `counted[row] < visit + best`
+  means "left over, or too few so far" in one test. A row that costs too much gets 2**32 - 1 people.
+- `progress`. A count that stopped after 32 words, within a person who has a bit set, is
+  2 * 32 + 1: it resumes at word 65 >> 1, with the carry 65 & 1.
 """
 
 from typing import NamedTuple

@@ -11,7 +11,7 @@ from rapidfuzz.process import cdist as text_distances
 from release_audit.core.errors import InputError
 from release_audit.engine.arrays import offsets
 from release_audit.engine.compiled import Floats, Ids, Keys
-from release_audit.engine.numbering import number_column
+from release_audit.engine.numbering import number_column, number_nullable
 from release_audit.engine.profiles import Profiles
 from release_audit.linkage.components import Component, Computed, Difference, Shares
 from release_audit.linkage.regions import RawValues, is_region
@@ -90,6 +90,10 @@ def _logarithms(column: Column, raw: Floats, released: Floats) -> Difference:
     return Difference(np.log1p(raw), np.log1p(released))
 
 
+def _rank(column: Column, _split: str) -> Component:
+    return Difference(*(pl.Series(side).rank("min").to_numpy().astype(float) for side in column.numbers()))
+
+
 def _char(column: Column, _split: str) -> Component:
     raw, released = column.text()
     (codes, rows), texts = number_column(raw), released.to_numpy()
@@ -133,9 +137,7 @@ def _profile(column: Column, split: str) -> Component:
 
 SINGLE: dict[str, Callable[[Column, str], Component]] = {
     "num": lambda column, _: Difference(*column.numbers()),
-    "rank": lambda column, _: Difference(
-        *(np.searchsorted(np.sort(side), side).astype(float) for side in column.numbers())
-    ),
+    "rank": _rank,
     "count": lambda column, _: _logarithms(column, *column.numbers()),
     "char": _char,
     "dist": _dist,
@@ -162,19 +164,15 @@ class Containment(Component):
     def __init__(
         self, columns: Sequence[Column], rules: Mapping[str, str], children: Mapping[str, Mapping[str, Sequence[str]]]
     ) -> None:
-        self._shape, self._columns = columns[0].shape, []
+        self.shape, self._columns = columns[0].shape, []
         for raw, released in (column.text() for column in columns):
-            codes, rows = number_column(raw.rank("dense").fill_null(0))
+            codes, rows = number_nullable(raw)
             values = RawValues(raw.gather(rows), rules.get(raw.name, "auto"), children.get(raw.name))
             self._columns.append((values, codes, released))
         self.nobody_inside = sum(int((block.min(axis=1) == 1).sum()) for _, block in self.blocks())
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self._shape
-
     def block(self, rows: Keys) -> Floats:
-        inside = np.ones((len(rows), self._shape[1]), np.bool_)
+        inside = np.ones((len(rows), self.shape[1]), np.bool_)
         for values, codes, released in self._columns:
             texts = released.gather(rows).to_list()
             covered = {text: values.covered_by(text).take(codes) for text in set(texts)}

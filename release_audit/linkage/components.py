@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,12 +32,6 @@ def chunks(rows: Keys, width: int) -> Iterator[Keys]:
     return (rows[first : first + step] for first in range(0, len(rows), step))
 
 
-def mid_ranks(values: Floats) -> Floats:
-    """For each value, how many are below it, plus half of those that equal it."""
-    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((np.cumsum(counts) - counts / 2)[which].reshape(values.shape))
-
-
 def check_pairs(shape: tuple[int, int], limit: int, what: str, remedy: str) -> None:
     if shape[0] * shape[1] > limit:
         raise InputError(
@@ -47,10 +40,7 @@ def check_pairs(shape: tuple[int, int], limit: int, what: str, remedy: str) -> N
 
 
 class Component(ABC):
-    @property
-    @abstractmethod
-    def shape(self) -> tuple[int, int]:
-        """The numbers of released and of raw records."""
+    shape: tuple[int, int]  # the numbers of released and of raw records
 
     @abstractmethod
     def block(self, rows: Keys) -> Floats:
@@ -73,16 +63,14 @@ class Component(ABC):
         return Spread(low.min(), high.max(), mean, np.sqrt(squares / max(sizes.sum() - 1, 1)))
 
 
-@dataclass(frozen=True, eq=False)
+Parts = list[tuple[float, Component]]  # each with its weight
+
+
 class Difference(Component):
     """abs(raw - released). Its statistics come from sorting, so it has no limit on size."""
 
-    raw: Floats
-    released: Floats
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.released), len(self.raw)
+    def __init__(self, raw: Floats, released: Floats) -> None:
+        self.raw, self.released, self.shape = raw, released, (len(released), len(raw))
 
     def block(self, rows: Keys) -> Floats:
         return np.abs(self.raw - self.released[rows, None])
@@ -100,31 +88,21 @@ class Difference(Component):
         return Spread(low, high, mean, np.sqrt(max(variance, 0) * pairs / max(pairs - 1, 1)))
 
 
-@dataclass(frozen=True, eq=False)
 class Computed(Component):
     """Any score, given as the function that computes a block."""
 
-    size: tuple[int, int]
-    compute: Callable[[Keys], Floats]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.size
+    def __init__(self, shape: tuple[int, int], compute: Callable[[Keys], Floats]) -> None:
+        self.shape, self.compute = shape, compute
 
     def block(self, rows: Keys) -> Floats:
         return self.compute(rows)
 
 
-@dataclass(frozen=True, eq=False)
 class Shares(Component):
     """The L1 distance between the shares of each item in two profiles. Both number their items alike."""
 
-    raw: Profiles
-    released: Profiles
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.released), len(self.raw)
+    def __init__(self, raw: Profiles, released: Profiles) -> None:
+        self.raw, self.released, self.shape = raw, released, (len(released), len(raw))
 
     @cached_property
     def _holders(self) -> tuple[Ids, Ids, Ids]:
@@ -155,23 +133,15 @@ def _share_distances(
     return block
 
 
-@dataclass(frozen=True, eq=False)
 class WeightedSum(Component):
     """`offset` plus the weighted sum of components."""
 
-    parts: list[tuple[float, Component]]
-    offset: float = 0.0
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.parts[0][1].shape
-
-    @cached_property
-    def _differences(self) -> tuple[Floats, Floats, Floats]:
-        plain = [(weight, part) for weight, part in self.parts if isinstance(part, Difference)]
+    def __init__(self, parts: Parts, offset: float = 0.0) -> None:
+        self.parts, self.offset, self.shape = parts, offset, parts[0][1].shape
+        plain = [(weight, part) for weight, part in parts if isinstance(part, Difference)]
         raw = np.array([part.raw for _, part in plain], float).reshape(len(plain), self.shape[1])
         released = np.array([part.released for _, part in plain], float).reshape(len(plain), self.shape[0])
-        return raw, released, np.array([weight for weight, _ in plain], float)
+        self._differences = raw, released, np.array([weight for weight, _ in plain], float)
 
     def block(self, rows: Keys) -> Floats:
         block = np.empty((len(rows), self.shape[1]))

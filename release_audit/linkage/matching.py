@@ -28,16 +28,11 @@ def match_greedy(
 ) -> pl.DataFrame:
     """Give each released record its lowest-scoring raw one, drawing among ties. Raw records may repeat."""
     standing = scores.standing(tolerance)
-    sure, drawn, chosen = (
-        confidence_of(standing, confidence),
-        draw_leaders(standing, seed),
-        standing.first_leader.astype(np.int64),
-    )
+    sure, drawn = confidence_of(standing, confidence), draw_leaders(standing, seed)
+    chosen = standing.first_leader.astype(np.int64)
     for rows in chunks(np.flatnonzero(drawn), len(scores.raw_ids)):
-        leaders_so_far = np.cumsum(
-            scores.total.block(rows) <= standing.leaders_top[rows, None], axis=1, dtype=np.uint32
-        )
-        chosen[rows] = (leaders_so_far <= drawn[rows, None]).sum(axis=1)
+        leads = scores.total.block(rows) <= standing.leaders_top[rows, None]
+        chosen[rows] = (np.cumsum(leads, axis=1, dtype=np.uint32) <= drawn[rows, None]).sum(axis=1)
     return _matches(scores, chosen, sure, min_confidence)
 
 

@@ -11,7 +11,7 @@ from release_audit.core.errors import InputError
 from release_audit.core.frames import UserFrame
 from release_audit.linkage import columns as kinds
 from release_audit.linkage.columns import Column, Containment
-from release_audit.linkage.components import MOST_HELD_PAIRS, Component, Computed, WeightedSum, check_pairs, mid_ranks
+from release_audit.linkage.components import MOST_HELD_PAIRS, Component, Computed, Parts, WeightedSum, check_pairs
 from release_audit.linkage.regions import RULES, children_by_column
 from release_audit.linkage.scores import Scores, axis_report, check_option, warn
 from release_audit.linkage.screen import screen_axis
@@ -95,7 +95,11 @@ def score_multi(
             "empty_candidate_set", f"{empty:,} released records contain no raw one. Check the rules and the hierarchy."
         )
 
-    scores = Scores(ids.raw, ids.released, _combine(parts, normalize, note), truth, report, empty, raised)
+    total = normalised(parts, normalize)
+    sds = [sd for slope, part in total.parts if part.spread.high > part.spread.low and (sd := slope * part.spread.sd)]
+    if sds and max(sds) > 10 * min(sds):
+        note("scale", "One component varies over ten times as much as another, and drowns it. Check the weights.")
+    scores = Scores(ids.raw, ids.released, total, truth, report, empty, raised)
     all_inform = report is not None and len(report) > 1 and report["informative"].fill_null(False).all()
     if all_inform and scores.standing().hit(1).mean() < axis_report(scores)["success"].to_numpy().max() - 1e-12:
         note("weaker_than_best_axis", 'One column alone links more than all together. Try normalize="rank".')
@@ -170,23 +174,25 @@ def _screen(
     return report.with_columns(kept=~pl.col("axis").is_in(failed if drop and len(failed) < len(report) else []))
 
 
-def _combine(parts: list[tuple[float, Component]], normalize: str, note: Callable[[str, str], None]) -> Component:
+def normalised(parts: Parts, normalize: str) -> WeightedSum:
     """Normalise each component over all its pairs, and sum them with their weights."""
-    scaled, offset, sds = [], 0.0, []
+    if normalize == "none":
+        return WeightedSum(parts)
+    scaled, offset = [], 0.0
     for factor, part in parts:
         part = _ranked(part) if normalize == "rank" else part
         low, high, mean, sd = part.spread
         shift, width = {"range": (low, high - low), "zscore": (mean, sd)}.get(normalize, (0, 1))
-        slope = factor / width if normalize == "none" or (high > low and width > 0) else 0.0
+        slope = factor / width if high > low and width > 0 else 0.0
         scaled.append((slope, part))
         offset -= slope * shift
-        sds += [slope * sd] if slope * sd > 0 and high > low else []
-    if sds and max(sds) > 10 * min(sds):
-        note("scale", "One component varies over ten times as much as another, and drowns it. Check the weights.")
     return WeightedSum(scaled, offset)
 
 
 def _ranked(part: Component) -> Component:
+    from scipy.stats import rankdata
+
     check_pairs(part.shape, MOST_HELD_PAIRS, 'normalize="rank"', 'Give numeric columns the type "rank" instead.')
-    ranks = (mid_ranks(part.block(np.arange(part.shape[0]))) - 0.5) / max(part.shape[0] * part.shape[1] - 1, 1)
+    ranks = rankdata(part.block(np.arange(part.shape[0]))).reshape(part.shape)
+    ranks = (ranks - 1) / max(ranks.size - 1, 1)
     return Computed(part.shape, lambda rows: ranks[rows])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from release_audit.engine.compiled import Floats, Keys, kernel, signed, step
 from release_audit.engine.shards import core_count
-from release_audit.linkage.components import Component, chunks
+from release_audit.linkage.components import Component, Computed, chunks
 
 TOLERANCE = 2.0**-26
 
@@ -48,10 +48,24 @@ def stand(scores: Component, truth: Keys, tolerance: float = TOLERANCE) -> Stand
             summarise(scores.block(rows), rows, truth, float(tolerance), table, leading)
         return leading
 
-    parts = np.array_split(np.arange(scores.shape[0]), np.clip(scores.shape[0] * scores.shape[1] // 20_000_000, 1, 256))
+    parts = np.array_split(np.arange(scores.shape[0]), np.clip(scores.shape[0] * scores.shape[1] // 2_000_000, 1, 256))
     with ThreadPoolExecutor(core_count()) as pool:
         leading = sum(pool.map(work, parts))
     return Standing._make([*table.T, leading])
+
+
+def hit_any(scores: Component, released: Keys, raw: Keys) -> Floats:
+    """As `Standing.hit(1)`, where a record may have several true candidates: these pairs, with `released` ascending."""
+    true = np.empty(len(released))
+
+    def noting(rows: Keys) -> Floats:
+        block, pairs = scores.block(rows), slice(*np.searchsorted(released, [rows[0], rows[-1] + 1]))
+        true[pairs] = block[released[pairs] - rows[0], raw[pairs]]
+        return block
+
+    scores.block(np.arange(1))  # before the threads start, so that what components compute once is computed once
+    standing = stand(Computed(scores.shape, noting), np.full(scores.shape[0], -1))
+    return np.bincount(released, true <= standing.leaders_top[released], scores.shape[0]) / standing.leaders
 
 
 @kernel
@@ -78,12 +92,6 @@ def summarise(block: Floats, rows: Keys, truth: Keys, tolerance: float, table: F
             _, _, better, tied, _ = _chain(scores, scores[true], tolerance)
         table[row, 0], table[row, 1], table[row, 2], table[row, 3], table[row, 4] = lowest, top, runner_up, leaders, sd
         table[row, 5], table[row, 6], table[row, 7], table[row, 8] = better, tied, before, first
-
-
-@kernel
-def leaders_top(scores: Floats) -> float:
-    """The highest score that still ties for the lowest."""
-    return _chain(scores, _lowest_and_sd(scores)[0], TOLERANCE)[1]
 
 
 _LARGEST = np.iinfo(np.int64).max
