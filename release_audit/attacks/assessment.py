@@ -1,7 +1,6 @@
 """One call of the Python API: checks the caller's frame, runs an attack and shapes the result."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from numbers import Integral, Real
 from time import monotonic
@@ -12,7 +11,7 @@ import polars as pl
 
 from release_audit.attacks.instances import list_instances
 from release_audit.attacks.knowledge import Knowledge
-from release_audit.core.columns import Wanted
+from release_audit.core.columns import Picked, Wanted
 from release_audit.core.errors import InputError
 from release_audit.core.frames import UserFrame
 from release_audit.core.precision import parse_precision, start_of_bucket
@@ -21,56 +20,60 @@ from release_audit.engine.compiled import Ids, Mask
 from release_audit.engine.numbering import number_column
 from release_audit.engine.shards import Runner
 from release_audit.engine.visits import Visits, index_visits
-from release_audit.ingest.people import check_one_spelling
-from release_audit.ingest.times import parse_times
-from release_audit.places import Locations, checked_positions, describe_cells, index_cells, look_up
+from release_audit.ingest.frames import read_frame
+from release_audit.ingest.rules import Rules
+from release_audit.places import Locations, describe_cells, index_cells, look_up
 
 _QUIET_SECONDS = 3
 
 
 class Reading(NamedTuple):
-    """A caller's frame, checked and indexed."""
+    """A caller's frame, checked and indexed. People are numbered in the order of their ids, in the caller's type."""
 
     frame: UserFrame
-    uid: pl.Series
+    picked: Picked
+    person: Ids  # of each row
     uid_rows: Ids  # a row of each person
     visits: Visits
     places: pl.Series  # the H3 cell, or the id, of each place number
-    time_type: pl.DataType | None
 
 
 def read_visits(arguments: dict[str, Any]) -> Reading:
     """Read `traj`, given all the arguments of a public function."""
-    locations = arguments["locations"]
+    locations, timed = arguments["locations"], "time_precision" in arguments
     _check_numbers(arguments.get("knowledge_length", 1), arguments["h3_resolution"], arguments.get("tolerance", 0))
     if locations is not None and not isinstance(locations, Locations):
         raise InputError("locations must be a Locations catalogue: pass Locations(frame).")
     frame = UserFrame(arguments["traj"], "traj")
     roles = ["uid", *(["lat", "lng"] if locations is None else ["location_id"]), "datetime"]
-    columns = Wanted({role: arguments[f"{role}_col"] for role in roles if f"{role}_col" in arguments}).find(frame.names)
+    given = {role: arguments[f"{role}_col"] for role in roles if f"{role}_col" in arguments}
+    # These functions have no `shape`, so naming the place's column is how to ask for one end of each trip.
+    wanted = Wanted(given, extract=True, one_end=bool(given.get("lat") or given.get("location_id")))
+    rules = Rules(parse_precision(arguments["time_precision"])) if timed else Rules(ordinal=True)
+    picked, (table, ids, uid_rows, _) = read_frame(frame, wanted, rules, locations)
 
-    uid = frame.complete_column(columns["uid"])
-    precision = parse_precision(arguments["time_precision"]) if "time_precision" in arguments else None
-    with ThreadPoolExecutor(1) as beside:
-        people = beside.submit(number_column, uid)
-        time = _times(frame, columns["datetime"], precision) if "datetime" in columns else None
-        if locations is None:
-            positions = checked_positions(frame, columns["lat"], columns["lng"])
-            place, places = index_cells(positions, int(arguments["h3_resolution"]))
-        else:
-            place, places = _own_places(frame, columns["location_id"], locations), locations.table["place"]
-    person, uid_rows = people.result()
-    check_one_spelling(uid.gather(uid_rows))
-    moments = None if time is None else rank(time.to_physical().to_numpy())
+    person, own_ids = table["person"].to_numpy(writable=True), picked.rows["uid"].gather(uid_rows)
+    if not own_ids.equals(ids, check_dtypes=True):  # As text, 10.0 came before 2.0.
+        renumbered, order = number_column(own_ids)
+        person, uid_rows = gather(renumbered, person), uid_rows[order]
+    if locations is None:
+        place, places = index_cells(table, int(arguments["h3_resolution"]))
+    else:
+        place, places = table["location"].to_numpy(writable=True), locations.table["place"]
+    moments = None
+    if "datetime" in table:
+        time = start_of_bucket(table["datetime"], rules.time_precision) if timed else table["datetime"]
+        moments = rank((time.rank("dense") if time.dtype.is_numeric() else time.to_physical()).to_numpy())
     visits = index_visits(person, np.arange(len(uid_rows), dtype=np.uint32), place, len(places), moments)
-    return Reading(frame, uid, uid_rows, visits, places, None if time is None else time.dtype)
+    return Reading(frame, picked, person, uid_rows, visits, places)
 
 
 def assess(arguments: dict[str, Any], know: Callable[[Visits], Knowledge]) -> Any:
     """Run an attack, given all the arguments of its public function."""
-    frame, uid, uid_rows, visits, places, time_type = read_visits(arguments)
+    frame, picked, person, uid_rows, visits, places = read_visits(arguments)
+    uid = picked.rows["uid"].alias(picked.columns["uid"])
     k, locations = int(arguments.get("knowledge_length", 2)), arguments["locations"]
-    asked, knowledge = _asked(arguments["targets"], uid, uid_rows), know(visits)
+    asked, knowledge = _asked(arguments["targets"], uid, person, uid_rows), know(visits)
     with _progress_bar() as progress:
         runner = Runner(progress=progress)
         if not arguments["force_instances"]:
@@ -81,7 +84,10 @@ def assess(arguments: dict[str, Any], know: Callable[[Visits], Knowledge]) -> An
     items = table.rename({"place": "location_id"}, strict=False)[knowledge.place]
     if knowledge.detail:
         detail = pl.Series(*knowledge.detail)
-        items = items.with_columns(detail.cast(time_type or detail.dtype))
+        if detail.name == "datetime":
+            detail, own = detail.cast(pl.Datetime("us", "UTC")), picked.rows["datetime"].dtype
+            detail = detail.cast(own) if own == pl.Datetime else detail
+        items = items.with_columns(detail)
     listed = elements.select("instance", "instance_elem").hstack(items[elements["item"]])
     return frame.result(
         uid.name, uid_rows[elements["profile"].to_numpy()], listed.with_columns(prob=1 / elements["crowd"])
@@ -97,7 +103,7 @@ def _check_numbers(k: Any, h3_resolution: Any, tolerance: Any) -> None:
         raise InputError("tolerance must be a number from 0 to 1.")
 
 
-def _asked(targets: Any, uid: pl.Series, uid_rows: Ids) -> Mask:
+def _asked(targets: Any, uid: pl.Series, person: Ids, uid_rows: Ids) -> Mask:
     if targets is None:
         return np.ones(len(uid_rows), np.bool_)
     try:
@@ -109,35 +115,14 @@ def _asked(targets: Any, uid: pl.Series, uid_rows: Ids) -> Mask:
     if wanted.is_empty():
         raise InputError("targets is empty. Pass None to assess everyone.")
     found = look_up(wanted, uid.gather(uid_rows))
-    if found.null_count():
-        raise InputError(f"{found.null_count():,} of the targets are not in column {uid.name!r}, of type {uid.dtype}.")
+    if found.has_nulls():  # They may be other spellings.
+        spellings = uid.arg_unique()
+        found = pl.Series(person).gather(spellings.gather(look_up(wanted, uid.gather(spellings))))
+    if missing := found.null_count():
+        raise InputError(f"{missing:,} of the targets are not in column {uid.name!r}, of type {uid.dtype}.")
     asked = np.zeros(len(uid_rows), np.bool_)
     asked[found.to_numpy()] = True
     return asked
-
-
-def _times(frame: UserFrame, name: str, precision: str | None) -> pl.Series:
-    """Times at the given precision or, without one, anything that puts the visits in order."""
-    times = frame.complete_column(name)
-    if precision is None and times.dtype.is_numeric():
-        return times.rank("dense")
-    if times.dtype != pl.Datetime:
-        times = parse_times(times, "UTC")
-        if times.null_count():
-            raise InputError(f"Column {name!r} cannot be read as times in {times.null_count():,} rows.")
-    return times if precision is None else start_of_bucket(times, precision)
-
-
-def _own_places(frame: UserFrame, name: str, locations: Locations) -> Ids:
-    ids = frame.complete_column(name)
-    codes, firsts = number_column(ids)
-    rows = locations.look_up(ids.gather(firsts))
-    if rows.null_count():
-        raise InputError(
-            f"Column {name!r} has ids outside the catalogue in {rows.gather(codes).null_count():,} rows. "
-            f"The catalogue's ids are of type {locations.table['place'].dtype}."
-        )
-    return gather(rows.to_numpy(writable=True), codes)
 
 
 @contextmanager

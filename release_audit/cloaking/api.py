@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from release_audit.cloaking.grid import MOST_SIDE, Grid
 from release_audit.cloaking.intersection import intersect
-from release_audit.cloaking.partitions import PRIVATE, draw_partitions, rectangles
+from release_audit.cloaking.partitions import PRIVATE, draw_partitions, freeze_partitions, rectangles
 from release_audit.cloaking.promises import (
     LEVELS_COLUMNS,
     PRIOR_COLUMNS,
@@ -23,14 +23,21 @@ from release_audit.cloaking.promises import (
 from release_audit.cloaking.quadrants import quadrants
 from release_audit.cloaking.query import Errors, cell_figures, errors_of, is_dense
 from release_audit.cloaking.settings import Cloaking
+from release_audit.core.clock import zone_of
 from release_audit.core.columns import Wanted
 from release_audit.core.errors import InputError
 from release_audit.core.frames import UserFrame
-from release_audit.engine.numbering import number_column, number_rows
-from release_audit.ingest.calls import columns_of, read_call
-from release_audit.ingest.people import check_one_spelling, id_text
+from release_audit.engine.numbering import number_rows
+from release_audit.ingest.calls import read_call
+from release_audit.ingest.dating import completed
+from release_audit.ingest.frames import columns_of, pick, read_frame
+from release_audit.ingest.people import id_text, spelt_as
+from release_audit.ingest.read import wanted_columns
+from release_audit.ingest.rows import usable_rows
+from release_audit.ingest.rules import Rules
 from release_audit.ingest.times import parse_times
-from release_audit.places import EDGES, checked_positions, is_rectangle, look_up
+from release_audit.ingest.validate import in_domain
+from release_audit.places import EDGES
 from release_audit.settings import Release
 from release_audit.settings.arguments import settings_as_policy
 
@@ -59,10 +66,8 @@ class Partition(BaseModel):
 
     def cloak(self, lat: float, lng: float) -> tuple[float, ...]:
         """A position's rectangle: south, west, north and east."""
-        grid, table = (
-            Grid(self.cell_m),
-            pl.DataFrame([self.model_dump(mode="json")], schema_overrides={"private": PRIVATE}),
-        )
+        grid = Grid(self.cell_m)
+        table = pl.DataFrame([self.model_dump(mode="json")], schema_overrides={"private": PRIVATE})
         return grid.edges(rectangles(grid, table, np.zeros(1, np.uint32), np.array([lat]), np.array([lng]))).row(0)
 
 
@@ -74,32 +79,29 @@ def cloak(
     Pass those `partitions` to every later call: people in them keep theirs, and others are added.
     Rows whose rectangle then breaks a promise, or does under a `prior`, are left out.
     """
-    frame, policy = UserFrame(traj, "traj"), settings_as_policy(settings, Cloaking)
-    given = {role: getattr(policy.input, f"{role}_col") for role in ("uid", "datetime", "lat", "lng")}
-    names, grid = Wanted(given).find(frame.names), Grid(policy.release.cell_m)
-    uid = frame.complete_column(names["uid"])
-    person, first_rows = number_column(uid)
-    check_one_spelling(uid.gather(first_rows))
-    ids, visits = (
-        id_text(uid.gather(first_rows)),
-        checked_positions(frame, names["lat"], names["lng"]).with_columns(person=person),
-    )
-    made = promises(grid, policy.release, visits, ids, columns_of(privacy_levels, "privacy_levels", LEVELS_COLUMNS))
-    levels = made.unique("person", maintain_order=True)["level"].to_numpy()
-    drawn = draw_partitions(grid, policy.release.partitioning, levels, made, np.random.default_rng())
-    drawn = drawn.with_columns(uid=ids, cell_m=pl.lit(float(grid.cell_m)))
+    frame, policy = UserFrame(traj, "traj"), settings_as_policy({"max_quarantined_share": 0.0, **settings}, Cloaking)
+    release, grid = policy.release, Grid(policy.release.cell_m)
+    rules = Rules.of(policy.input, release.time_precision, ordinal=release.days is None)
+    picked = pick(frame, wanted_columns(policy, own_places=False))
+    raw = completed(picked, rules)
+    visits, ids, _, _ = in_domain(usable_rows(raw.with_row_index("given"), rules, None), release, None)
+    table = picked.rows.select("uid", "datetime")[visits["given"]]
+    if not raw["datetime"].equals(picked.rows["datetime"]):  # Times of day have been joined to their dates.
+        table = table.with_columns(visits["datetime"])
+
+    ids = id_text(ids)
+    made = promises(grid, release, visits, ids, columns_of(privacy_levels, "privacy_levels", LEVELS_COLUMNS))
     if partitions is not None:
         if (partitions["cell_m"] != grid.cell_m).any():
             raise InputError("These partitions were drawn for another cell_m.")
-        drawn = pl.concat([partitions, drawn]).unique("uid", keep="first", maintain_order=True)
-    boxes = rectangles(
-        grid, drawn[look_up(ids, drawn["uid"])], person, visits["lat"].to_numpy(), visits["lng"].to_numpy()
-    )
-    table = pl.DataFrame({"uid": uid, "datetime": frame.column(names["datetime"])})
+        partitions, ids = partitions.drop("cell_m"), spelt_as(ids, partitions["uid"], rules.id_spelling)
+    everyone, theirs = freeze_partitions(partitions, ids, grid, release.partitioning, made)
+    everyone = everyone.with_columns(cell_m=float(grid.cell_m))
+    boxes = rectangles(grid, theirs, *(visits[name].to_numpy() for name in ("person", "lat", "lng")))
     if partitions is None and prior is None:  # Fresh partitions keep every promise.
-        return frame.alike(table.hstack(grid.edges(boxes))), drawn
+        return frame.alike(table.hstack(grid.edges(boxes))), everyone
     place, edges = as_promised(Odds(grid, columns_of(prior, "prior", PRIOR_COLUMNS)), visits["person"], boxes, made)
-    return frame.alike(table.filter(place.is_not_null()).hstack(edges[place.drop_nulls()])), drawn
+    return frame.alike(table.filter(place.is_not_null()).hstack(edges[place.drop_nulls()])), everyone
 
 
 def adaptive_cloak(traj: Any, *, k: int, bounds: Sequence[float], min_m: float = 25, **settings: Any) -> Any:
@@ -120,19 +122,19 @@ def intersection_attack(cloaked: Any, *, private_places: Any = None, prior: Any 
 
     With `private_places` (`uid`, `lat`, `lng`), only rectangles around those carry the promise.
     """
-    frame, release = UserFrame(cloaked, "cloaked"), settings_as_policy(settings, Cloaking).release
-    table = _read_rectangles(frame, settings.get("uid_col"))
-    person, first_rows = number_column(table["uid"])
-    held, ids = table.select(EDGES).with_columns(person=person), table["uid"].gather(first_rows)
-    check_one_spelling(ids)
+    frame = UserFrame(cloaked, "cloaked")
+    policy = settings_as_policy({"max_quarantined_share": 0.0, **settings}, Cloaking)
+    release, given = policy.release, pick(frame, Wanted({"uid": policy.input.uid_col} | dict.fromkeys(EDGES))).rows
+    table, _, id_rows, _ = usable_rows(given, Rules.of(policy.input, release.time_precision), None)
+    held, ids = table.select("person", *EDGES), given["uid"].gather(id_rows)
     level: Any = release.max_location_probability
-    if (
-        places := columns_of(private_places, "private_places", Wanted(dict.fromkeys(("uid", "lat", "lng"))))
-    ) is not None:
+    places = columns_of(private_places, "private_places", Wanted(dict.fromkeys(("uid", "lat", "lng"))))
+    if places is not None:
         level = promised(held, with_people(places, places["uid"], ids).with_columns(level=level))
     odds = Odds(Grid(release.cell_m), columns_of(prior, "prior", PRIOR_COLUMNS))
     worst = intersect(held.with_columns(level=level, new=True), odds)
-    return frame.alike(worst.select(ids.gather(worst["person"]), *EDGES, "cells_left", "probability", "broken"))
+    worst = worst.select(ids.gather(worst["person"]), *EDGES, "cells_left", "probability", "broken")
+    return frame.alike(worst.sort("uid"))
 
 
 def dense_areas(
@@ -149,22 +151,17 @@ def dense_areas(
     """
     if min_count < 1 or not 0 <= (min_prob or 0) <= 1:
         raise InputError("min_count must be 1 or more, and min_prob from 0 to 1.")
-    frame = UserFrame(cloaked, "cloaked")
-    table = _read_rectangles(frame, None)
-    if start is not None or end is not None:
-        column = frame.complete_column(Wanted({"datetime": None}).find(frame.names)["datetime"])
-        zone = getattr(column.dtype, "time_zone", None) or "UTC"
-        times = parse_times(column, zone)
-        first, last = (
-            times.head(1).clear(1) if edge is None else parse_times(pl.Series([edge]), zone) for edge in (start, end)
-        )
-        if times.has_nulls() or first.has_nulls() != (start is None) or last.has_nulls() != (end is None):
-            raise InputError("start, end and every datetime must be times, such as 2026-03-02T08:00.")
-        table = table.filter((times >= first).fill_null(True) & (times < last).fill_null(True))
+    frame, timed = UserFrame(cloaked, "cloaked"), start is not None or end is not None
+    table = read_frame(frame, Wanted(dict.fromkeys(["uid", *EDGES, *["datetime"] * timed])), Rules(), None)[1].table
+    for edge, inside in ((start, pl.Expr.ge), (end, pl.Expr.lt)):
+        if edge is not None:
+            if (time := parse_times(pl.Series([edge]), zone_of(table["datetime"]) or "UTC")).has_nulls():
+                raise InputError("start and end must be times, such as 2026-03-02T08:00.")
+            table = table.filter(inside(pl.col("datetime"), pl.lit(time).first()))
     if table.is_empty():
         return frame.alike(table.select(*EDGES, count=pl.lit(0, pl.Int64), probability=0.0, expected=0.0))
     rectangle, rows = number_rows(table.select(EDGES))
-    figures = cell_figures(Grid(cell_m), number_column(table["uid"])[0], rectangle, table.select(EDGES)[rows])
+    figures = cell_figures(Grid(cell_m), table["person"].to_numpy(), rectangle, table.select(EDGES)[rows])
     return frame.alike(figures.filter(is_dense(min_count, min_prob)))
 
 
@@ -175,12 +172,3 @@ def query_errors(answer: Any, truth: Any) -> Errors:
     )
     cells = list(found | dense)
     return errors_of(*(np.array([cell in side for cell in cells], np.bool_) for side in (found, dense)))
-
-
-def _read_rectangles(frame: UserFrame, uid_col: str | None) -> pl.DataFrame:
-    names = Wanted({"uid": uid_col} | dict.fromkeys(EDGES)).find(frame.names)
-    table = pl.DataFrame({role: frame.complete_column(name) for role, name in names.items()})
-    table = table.with_columns(pl.col(EDGES).cast(pl.Float64, strict=False))
-    if bad := table.select((~is_rectangle()).sum()).item():
-        raise InputError(f"{bad:,} rows are no rectangles: they need degrees, with south no higher than north.")
-    return table

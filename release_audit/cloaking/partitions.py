@@ -15,7 +15,7 @@ from release_audit.core.errors import InputError
 from release_audit.engine.arrays import offsets, pair, rank
 from release_audit.engine.compiled import Floats, Ids, Keys, kernel, step
 from release_audit.engine.visits import index_visits
-from release_audit.places import centres
+from release_audit.places import centres, look_up
 from release_audit.settings import exactly
 
 TILING = ("height", "width", "row_offset", "column_offset")
@@ -54,6 +54,26 @@ def draw_partitions(
     return as_table(tilings, owner, boxes)
 
 
+def freeze_partitions(
+    frozen: pl.DataFrame | None, people: pl.Series, grid: Grid, partitioning: str, made: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Everyone's partitions, and these people's in their order. Only those who are not in `frozen` get a new one.
+
+    `people` has the id or key of each `person` of the promises `made`, and names that column of both tables.
+    """
+    new = np.arange(len(people)) if frozen is None else (~people.is_in(frozen[people.name].implode())).arg_true()
+    tables = [] if frozen is None else [frozen]
+    if len(new):
+        levels = made.unique("person", maintain_order=True)["level"].to_numpy()
+        # A common tiling is large enough for the strictest of all these people, newcomer or not.
+        levels = np.full(len(new), levels.min()) if partitioning == "crp" else levels[new]
+        private = made.with_columns(person=look_up(made["person"], pl.Series(new))).drop_nulls("person")
+        drawn = draw_partitions(grid, partitioning, levels, private, np.random.default_rng())
+        tables.append(drawn.with_columns(people.gather(new)))
+    everyone = pl.concat(tables).unique(people.name, keep="first", maintain_order=True)
+    return everyone, everyone[look_up(people, everyone[people.name])]
+
+
 def private_boxes(grid: Grid, owner: Keys, places: pl.DataFrame, tilings: Keys) -> tuple[Keys, Keys]:
     """Each place's tile in a tiling of its own, so that it may be in any cell of it. Overlapping ones are merged."""
     row, column = grid.cells(places["lat"].to_numpy(), places["lng"].to_numpy())
@@ -82,13 +102,9 @@ def rectangles(grid: Grid, partitions: pl.DataFrame, person: Ids, lat: Floats, l
     """Each position's rectangle in its person's partition. It depends on nobody else."""
     private = partitions["private"]
     boxes = private.filter(private.list.len() > 0).explode().to_numpy().reshape(-1, 4)
-    tilings, start = (
-        partitions.select(TILING).to_numpy(order="c", writable=True),
-        offsets(private.list.len().to_numpy()),
-    )
-    return Boxes(
-        *_boxes(grid.bands, np.array(person), *grid.cells(lat, lng), tilings, start, np.array(boxes, np.int64))
-    )
+    tilings, cells = partitions.select(TILING).to_numpy(order="c", writable=True), grid.cells(lat, lng)
+    start = offsets(private.list.len().to_numpy())
+    return Boxes(*_boxes(grid.bands, np.array(person), *cells, tilings, start, np.array(boxes, np.int64)))
 
 
 def most_visited(grid: Grid, visits: pl.DataFrame) -> pl.DataFrame:

@@ -72,7 +72,8 @@ def zone_of(times: pl.Series) -> str | None:
 
 def microseconds(times: pl.Series) -> Microseconds:
     """Since 1970. A null gets some other time's value."""
-    return times.dt.epoch("us").fill_null(strategy="min").fill_null(0).to_numpy()
+    values = times.to_physical() if getattr(times.dtype, "time_unit", None) == "us" else times.dt.epoch("us")
+    return (values.fill_null(strategy="min").fill_null(0) if values.has_nulls() else values).to_numpy()
 
 
 def as_times(values: Microseconds, zone: str | None, like: pl.Series) -> pl.Series:

@@ -170,7 +170,8 @@ class Wanted:
     def _companions(self, found: Mapping[str, str], unread: Sequence[str]) -> dict[str, str]:
         """The columns that may complete a position or a time."""
         signs = [name for name in unread if "lat" in found and _HEMISPHERE.fullmatch("".join(words_of(name)))]
-        dates = self.matches(unread, "date", None) if self.extract and DATE not in found else []
+        undated = self.extract and "datetime" in found and DATE not in found
+        dates = self.matches(unread, "date", None) if undated else []
         companions = {f"{HEMISPHERE}{number}": name for number, name in enumerate(signs)}
         return companions | ({DATE: dates[0]} if len(dates) == 1 and dates[0] not in found.values() else {})
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 import polars as pl
 
 from release_audit.core.errors import InputError
@@ -51,7 +52,7 @@ class UserFrame:
             column = given.to_polars()
         except (ValueError, TypeError, OverflowError):
             raise InputError(f"Column {name!r} mixes types, or has one that Arrow lacks. Convert it to text.") from None
-        if column.dtype.is_float():
+        if column.dtype.is_float() and np.isnan(column.to_numpy()).any():
             return column.fill_nan(None)
         return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
 

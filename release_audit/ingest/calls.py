@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from release_audit.core.columns import Picked, Wanted
 from release_audit.core.frames import UserFrame
 from release_audit.core.values import as_text
 from release_audit.ingest.catalogue import catalogue_in
-from release_audit.ingest.positions import with_positions
-from release_audit.ingest.read import completed, wanted_columns
+from release_audit.ingest.dating import completed
+from release_audit.ingest.frames import pick
+from release_audit.ingest.read import wanted_columns
+from release_audit.ingest.rules import Rules
 from release_audit.ingest.validate import validate_rows
 from release_audit.places import Locations
 from release_audit.settings import Policy, Release
@@ -33,18 +34,9 @@ def read_call(traj: Any, settings: Mapping[str, Any], kind: type[Release]) -> Ca
         table = locations.table.with_columns(as_text(locations.table["place"]))
         locations = Locations(table.select("place") if table["lat"].has_nulls() else table)
     policy = settings_as_policy(keys, kind)
-    raw = completed(_pick(frame, wanted_columns(policy, locations is not None or policy.own_places)), policy)
+    picked = pick(frame, wanted_columns(policy, locations is not None or policy.own_places))
+    raw = completed(picked, Rules.of(policy.input, policy.release.time_precision))
     if locations is None and policy.own_places:
         locations = catalogue_in(raw)
-    visits, ids, _, _ = validate_rows(raw.with_row_index("row").with_columns(part=1, ragged=False), policy, locations)
+    visits, ids, _, _ = validate_rows(raw, policy, locations)
     return Call(frame, policy, locations, visits, ids["uid"])
-
-
-def columns_of(table: Any, argument: str, wanted: Wanted) -> pl.DataFrame | None:
-    """The wanted columns of a further frame, if one was given."""
-    return None if table is None else with_positions(_pick(UserFrame(table, argument), wanted))
-
-
-def _pick(frame: UserFrame, wanted: Wanted) -> Picked:
-    columns = wanted.find(frame.names)
-    return Picked(pl.DataFrame({role: frame.column(name) for role, name in columns.items()}), columns, frame.names)

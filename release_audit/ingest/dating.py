@@ -9,8 +9,9 @@ from release_audit.core.clock import in_zone, wall_clock, zone_named, zone_of
 from release_audit.core.columns import DATE, Picked, words_of
 from release_audit.core.errors import InputError
 from release_audit.core.precision import bucket_seconds
+from release_audit.ingest.positions import with_positions
+from release_audit.ingest.rules import Rules
 from release_audit.ingest.times import NO_DAY, mostly_clock, parse_times, sample_of
-from release_audit.settings import Input, Policy
 
 # Notes that a part leaves on its rows until the times of all parts are read together.
 IN_UTC, HOURS_LATER = "<in utc>", "<hours later>"
@@ -21,42 +22,47 @@ _OTHER_ZONE = re.compile(r"(UTC|GMT) ?[-+]0?[1-9]|(?<![A-Z])([ECMP][SD]T|[CEW]ES
 _HAS_ZONE = r"^[\d.,]{9,}$|\d:\d\d.*(Z|UTC|GMT|[-+]\d\d)"
 
 
-def with_dates(picked: Picked, policy: Policy) -> pl.DataFrame:
-    """One part's rows, with each time of day after its date, and with the notes that `read_times` needs."""
-    rows, times = picked.rows.drop(DATE, strict=False), picked.rows["datetime"]
-    names = [picked.columns["datetime"]]
+def completed(picked: Picked, rules: Rules) -> pl.DataFrame:
+    """One table's rows, with signed positions, each time of day after its date, and the notes for `read_times`."""
+    rows = with_positions(picked)
+    if "datetime" not in rows:
+        return rows
+    rows, times, names = rows.drop(DATE) if DATE in rows else rows, rows["datetime"], [picked.columns["datetime"]]
     if times.dtype == pl.Duration and DATE not in picked.rows:
         raise InputError("The time column holds durations. Name the column of dates as date_col under [input].")
     if DATE in picked.rows and (clock := _times_of_day(times)) is not None:
-        rows, names = rows.with_columns(_joined(picked.rows[DATE], clock, policy.input)), [*names, picked.columns[DATE]]
+        rows, names = rows.with_columns(_joined(picked.rows[DATE], clock, rules)), [*names, picked.columns[DATE]]
     else:
-        _check_no_time_is_unread(picked, policy)
-    if policy.input.datetime_timezone or zone_of(times):
+        _check_no_time_is_unread(picked, rules)
+    if rules.datetime_timezone or zone_of(times):
         return rows
     if other := _OTHER_ZONE.search(" ".join(names).upper()):
-        _check_zone(other[0], rows["datetime"], policy.input.timezone)
+        _check_zone(other[0], rows["datetime"], rules.timezone)
     elif picked.stored_as_utc or {"utc", "gmt"} & set(words_of(" ".join(names))):
         return rows.with_columns(pl.lit(True).alias(IN_UTC))
     return rows
 
 
-def read_times(rows: pl.DataFrame, settings: Input) -> pl.DataFrame:
+def read_times(rows: pl.DataFrame, rules: Rules) -> pl.DataFrame:
     """The rows with `datetime` as times in the policy's zone, and without the notes."""
 
     def read_in(zone: str) -> pl.Series:
-        times = parse_times(rows["datetime"], zone, settings.datetime_format)
+        times = parse_times(rows["datetime"], zone, rules.datetime_format)
         if HOURS_LATER in rows:
             later = in_zone(wall_clock(times) + (rows[HOURS_LATER] * 3_600_000_000).cast(pl.Duration("us")), zone)
             times = later.zip_with(rows[HOURS_LATER].is_not_null(), times)
-        return times.dt.convert_time_zone(settings.timezone)
+        return times if zone == rules.timezone else times.dt.convert_time_zone(rules.timezone)
 
-    if IN_UTC not in rows:
-        times = read_in(settings.datetime_timezone or settings.timezone)
+    if rules.ordinal and rows["datetime"].dtype.is_numeric():
+        times = rows["datetime"]
+    elif IN_UTC not in rows:
+        times = read_in(rules.datetime_timezone or rules.timezone)
     elif rows[IN_UTC].has_nulls():
-        times = read_in("UTC").zip_with(rows[IN_UTC].is_not_null(), read_in(settings.timezone))
+        times = read_in("UTC").zip_with(rows[IN_UTC].is_not_null(), read_in(rules.timezone))
     else:
         times = read_in("UTC")
-    return rows.drop(IN_UTC, HOURS_LATER, strict=False).with_columns(datetime=times)
+    columns = {name: rows[name] for name in rows.columns if name not in (IN_UTC, HOURS_LATER)}
+    return pl.DataFrame(columns | {"datetime": times})
 
 
 def _times_of_day(times: pl.Series) -> pl.Series | None:
@@ -77,10 +83,10 @@ def _times_of_day(times: pl.Series) -> pl.Series | None:
     return None
 
 
-def _joined(dates: pl.Series, clock: pl.Series, settings: Input) -> list[pl.Series]:
+def _joined(dates: pl.Series, clock: pl.Series, rules: Rules) -> list[pl.Series]:
     # A spreadsheet gives a date the time 00:00.
     day = dates.cast(pl.String).str.strip_chars().str.replace(r"[ T]00:00:00(\.0+)?$", "")
-    if settings.datetime_format is None and _sample(day).str.len_bytes().max() == len("20260316"):
+    if rules.datetime_format is None and _sample(day).str.len_bytes().max() == len("20260316"):
         day = day.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "${1}-${2}-${3}")
     # A timetable's day runs on past 24:00. Such a time is read as one at noon, which no clock change touches.
     hour = clock.str.extract(r"^(2[4-9]|3\d|4[0-7]):[\d:.]+$").cast(pl.Int64)
@@ -90,8 +96,8 @@ def _joined(dates: pl.Series, clock: pl.Series, settings: Input) -> list[pl.Seri
     return [(day + " " + clock).alias("datetime"), (hour - 12).alias(HOURS_LATER)]
 
 
-def _check_no_time_is_unread(picked: Picked, policy: Policy) -> None:
-    if policy.input.datetime_col and bucket_seconds(policy.release.time_precision) >= 86_400:
+def _check_no_time_is_unread(picked: Picked, rules: Rules) -> None:
+    if rules.datetime_col and bucket_seconds(rules.time_precision) >= 86_400:
         return
     unread = [name for name in picked.names if name not in picked.columns.values()]
     likely = [name for name in unread if any(map(_TIME_OF_DAY.fullmatch, words_of(name)))]

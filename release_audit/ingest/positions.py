@@ -14,7 +14,8 @@ _SIDES = {"lat": (["N", "NORTH"], ["S", "SOUTH"]), "lng": (["E", "EAST"], ["W", 
 def with_positions(picked: Picked) -> pl.DataFrame:
     """The rows, with `lat` and `lng` signed and in degrees if more than their own values says how."""
     rows = picked.rows
-    hemispheres = [as_text(rows[role]).str.to_uppercase() for role in rows.columns if role.startswith(HEMISPHERE)]
+    columns = {role: rows[role] for role in rows.columns}
+    hemispheres = [as_text(columns.pop(role)).str.to_uppercase() for role in rows.columns if HEMISPHERE in role]
     for role, (positive, negative) in _SIDES.items():
         if role not in rows:
             continue
@@ -31,5 +32,5 @@ def with_positions(picked: Picked) -> pl.DataFrame:
                 values = as_degrees(values)
                 values = (-values.abs()).zip_with(side.is_in(negative).fill_null(False), values)
                 values = values.set(~side.is_in(positive + negative).fill_null(False), None)
-        rows = rows.with_columns(values.alias(role))
-    return rows.drop(role for role in rows.columns if role.startswith(HEMISPHERE))
+        columns[role] = values
+    return pl.DataFrame(columns)

@@ -13,12 +13,13 @@ import pyarrow as pa
 from release_audit.core.columns import Picked, Wanted
 from release_audit.core.errors import InputError
 from release_audit.core.text import decode
-from release_audit.ingest.dating import with_dates
+from release_audit.ingest.dating import completed
 from release_audit.ingest.delimited import read_delimited
 from release_audit.ingest.folders import folder_values
 from release_audit.ingest.packing import GZIP, ZIP, check_format, files_in, gunzip, is_workbook
 from release_audit.ingest.parts import Part, joined, naming
 from release_audit.ingest.positions import with_positions
+from release_audit.ingest.rules import Rules
 from release_audit.ingest.typed import check_rows, read_json_lines, read_parquet
 from release_audit.places import EDGES
 from release_audit.settings import Policy
@@ -55,23 +56,18 @@ def read_extract(
     """
     wanted = wanted_columns(policy, policy.own_places, " under [input] in the policy")
     wanted, named = replace(wanted, or_position=EDGES if or_rectangles else ()), iter(paths)
-    read, rows = list[Part](), 0
+    read, rows, rules = list[Part](), 0, Rules.of(policy.input, policy.release.time_precision)
     for content in parts:
         with naming(len(read) + 1, outer := next(named, "")):
             files = files_in(outer, content)
         for path, file in files:
             with naming(len(read) + 1, path) as label:
                 picked = _read(file, replace(wanted, folders=folder_values(path)), policy.input.columns)
-                read.append(Part(label, completed(picked, policy)))
+                read.append(Part(label, completed(picked, rules)))
             check_rows(rows := rows + len(picked.rows))
     if not rows:
         raise InputError("The extract has a header but no rows.")
     return joined(read, policy.input)
-
-
-def completed(picked: Picked, policy: Policy) -> pl.DataFrame:
-    """Visits, with what their other columns and their names say of each position and time."""
-    return with_dates(picked._replace(rows=with_positions(picked)), policy)
 
 
 def read_table(content: bytes, wanted: Wanted, names: Sequence[str] | None = None) -> pl.DataFrame:

@@ -4,7 +4,7 @@ from itertools import product
 
 import polars as pl
 
-from release_audit.core.clock import YEAR_US, YEARS, in_zone, zone_of
+from release_audit.core.clock import YEAR_US, YEARS, in_zone, microseconds, zone_of
 from release_audit.core.errors import InputError
 from release_audit.core.values import as_text
 
@@ -59,8 +59,9 @@ def _localise(times: pl.Series, timezone: str) -> pl.Series:
     zone = zone_of(times)
     times = times.cast(pl.Datetime("us", zone))
     # "%Y" also reads a two-digit year, as one in the first century.
-    plausible = times.to_physical().is_between((YEARS[0] - 1970) * YEAR_US, (YEARS[1] - 1970) * YEAR_US)
-    times = times if plausible.all() else times.set(~plausible.fill_null(True), None)
+    values, (first, last) = microseconds(times), ((year - 1970) * YEAR_US for year in YEARS)
+    if len(values) and not first <= values.min() <= values.max() <= last:
+        times = times.set(pl.Series((values < first) | (values > last)), None)
     return times.dt.convert_time_zone(timezone) if zone else in_zone(times, timezone)
 
 
@@ -77,10 +78,10 @@ def _read(text: pl.Series, form: str, timezone: str) -> pl.Series:
 
 def _from_epoch(text: pl.Series, timezone: str) -> pl.Series:
     number = pl.first().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    microseconds = pl.coalesce(
+    since_1970 = pl.coalesce(
         pl.when((number / unit).is_between(*_EPOCH_SECONDS)).then(number * (1e6 / unit)) for unit in (1, 1e3, 1e6, 1e9)
     )
-    times = text.to_frame().lazy().select(microseconds.round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")))
+    times = text.to_frame().lazy().select(since_1970.round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")))
     return times.collect().to_series().dt.convert_time_zone(timezone)
 
 

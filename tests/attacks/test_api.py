@@ -134,7 +134,7 @@ def test_own_places_need_no_coordinates():
     assert crowds(ra.unique_location_risk(visits, 1, **options)) == [1, 2]
     listed = ra.home_work_risk(visits, force_instances=True, **options)
     assert listed.select("uid", "location_id", "lat").rows() == [(1, 10, 1.0), (1, 30, 3.0), (2, 10, 1.0)]
-    with pytest.raises(ra.InputError, match="outside the catalogue in 1 rows"):
+    with pytest.raises(ra.InputError, match="1 with place not in the catalogue"):
         ra.home_work_risk(visits.with_columns(stop=pl.Series([10.0, 30.0, 10.5])), **options)
 
 
@@ -144,9 +144,9 @@ def test_own_places_need_no_coordinates():
         (lambda f: f.drop("uid"), {}, "set uid_col"),
         (lambda f: f.rename({"uid": "id"}), {}, "set uid_col"),
         (lambda f: f.with_columns(device_id=1), {}, "'uid' or 'device_id'"),
-        (lambda f: f.with_columns(uid=pl.Series(["a", None])), {}, "empty in 1 rows"),
-        (lambda f: f.with_columns(lat=pl.Series([95.0, float("nan")])), {}, "out of range in 2 rows"),
-        (lambda f: f.with_columns(datetime=pl.lit("soon")), {}, "times in 2 rows"),
+        (lambda f: f.with_columns(uid=pl.Series(["a", None])), {}, "1 with no person id"),
+        (lambda f: f.with_columns(lat=pl.Series([95.0, float("nan")])), {}, "2 of 2 rows are unusable"),
+        (lambda f: f.with_columns(datetime=pl.lit("soon")), {}, "2 with unreadable time"),
         (lambda f: f.to_pandas().assign(uid=[1, "a"]), {}, "mixes types"),
         (lambda f: f.lazy(), {}, "eager"),
         (lambda f: f.clear(), {}, "no rows"),

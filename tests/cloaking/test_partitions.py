@@ -8,6 +8,7 @@ from pyproj import Geod
 from release_audit import AuditError
 from release_audit.cloaking import Partition, adaptive_cloak, cloak, intersection_attack
 from release_audit.cloaking.grid import Boxes, Grid
+from release_audit.cloaking.partitions import freeze_partitions, rectangles
 from release_audit.places import EDGES, centres, contains
 from tests.scenes import MONDAY, PLACES, visits
 
@@ -145,3 +146,22 @@ def test_tables_as_people_write_them():
     assert Grid().size(table).tolist() == [100]
     with pytest.raises(AuditError, match="decimals or thousands"):
         intersection_attack(table, prior=pl.DataFrame({"lat": 1, "lng": 1, "weight": ["1,200", "17"]}))
+
+
+@pytest.mark.parametrize("partitioning", ["irp", "iip"])
+def test_only_newcomers_get_a_partition(partitioning):
+    made = pl.DataFrame({"level": [1 / 4, 1 / 100, 1 / 16], "lat": [10.0, 20, 30], "lng": 1.0}).with_row_index("person")
+    keys, grid = pl.Series("person", [70, 50, 60], pl.UInt64), Grid()
+    frozen, _ = freeze_partitions(None, keys.tail(1), grid, partitioning, made.head(1))
+    everyone, theirs = freeze_partitions(frozen, keys.reverse(), grid, partitioning, made)
+    assert everyone["person"].to_list() == [60, 50, 70] and theirs.head(1).equals(frozen)
+    boxes = rectangles(grid, theirs, *(made[name].to_numpy() for name in ("person", "lat", "lng")))
+    assert (boxes.height * boxes.width >= [4, 100, 16]).all()
+    again, theirs = freeze_partitions(everyone, keys, grid, partitioning, made)
+    assert again.equals(everyone) and theirs.equals(everyone.reverse())
+
+
+def test_a_partition_follows_its_owner_to_another_spelling():
+    first, partitions = cloak(visits((1, "AB")).with_columns(uid=pl.lit("1015")), partitioning="irp")
+    later, more = cloak(visits((1, "AB")).with_columns(uid=pl.lit("1015.0")), partitioning="irp", partitions=partitions)
+    assert more.equals(partitions) and later.drop("uid").equals(first.drop("uid"))

@@ -57,10 +57,7 @@ def test_binary_ids_in_parts_that_differ_in_time_unit():
 def test_spellings_that_never_tell_people_apart(spellings):
     assert len(ids_of(*spellings)) == 1
     assert all(ids_of(each) == [each] for each in spellings)  # A home remembers people by this text.
-    with pytest.raises(InputError, match="other spellings"):
-        unique_location_risk(table(list(spellings)), 2)
-    with pytest.raises(InputError, match="other spellings"):
-        cloak(table(list(spellings)))
+    assert len(unique_location_risk(table(list(spellings)), 2)) == len(cloak(table(list(spellings)))[1]) == 1
 
 
 @pytest.mark.parametrize("spellings", [("007", "7"), ("Ann", "ann"), ("6120 0001", "61200001"), ("+4479", "4479")])
