@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from release_audit.anonymity.classes import describe_classes
-from release_audit.anonymity.rules import count_rules
+from release_audit.anonymity.rules import count_holders, count_rules
 from release_audit.attacks import knowledge
 from release_audit.attacks.combined import twin_crowds
 from release_audit.engine.visits import Visits
@@ -51,9 +51,7 @@ def disclosure(visits: Visits, secrets: pl.Series, gate: Gate) -> Disclosure | N
 
 def confidence_by_class(rows: pl.DataFrame) -> Fraction:
     """The highest share of a `class`'s people (`person`) who have one `value`; for booleans, true."""
-    support = rows.group_by("class").agg(support=pl.n_unique("person"))
-    held = rows.filter("value") if rows["value"].dtype == pl.Boolean else rows
-    return highest_confidence(held.group_by("class", "value").agg(holders=pl.n_unique("person")).join(support, "class"))
+    return highest_confidence(count_holders(rows, ["class"], only_true=rows["value"].dtype == pl.Boolean))
 
 
 def highest_confidence(rules: pl.DataFrame) -> Fraction:

@@ -13,6 +13,8 @@ from release_audit.engine.arrays import gather, ranges
 from release_audit.engine.numbering import number_column
 from release_audit.engine.profiles import Profiles
 from release_audit.engine.visits import index_visits
+from release_audit.ingest.frames import read_frame
+from release_audit.ingest.rules import Rules
 
 MOST_INSTANCES = 50_000_000
 RULE_SUPPORT, RULE_CONFIDENCE = 5, 0.9
@@ -32,10 +34,9 @@ def attribute_inference(
     is that share: what is disclosed of a target, who is among them. `improvement` compares it with
     the share of everyone. A `population_rule` holds without the target, for 90% of 5 or more others.
     """
-    frame = UserFrame(visits, "visits")
-    uid, place = map(
-        frame.complete_column, Wanted({"uid": uid_col, "location_id": location_id_col}).find(frame.names).values()
-    )
+    frame, wanted = UserFrame(visits, "visits"), Wanted({"uid": uid_col, "location_id": location_id_col})
+    picked, rows = read_frame(frame, wanted, Rules(), None)
+    uid, place = rows.table["person"], frame.complete_column(picked.columns["location_id"])
     there = place.is_in(list(sensitive_places)).to_numpy()
     if knowledge_length < 1 or there.all() or not there.any():
         raise InputError(
@@ -43,13 +44,11 @@ def attribute_inference(
         )
     if unmatched := len(set(sensitive_places) - set(place.filter(there).unique())):
         raise InputError(f"{unmatched:,} of the sensitive places match no visit. Check their spelling.")
-    base = uid.filter(there).n_unique() / uid.n_unique()
-    others, place = uid.filter(~there), place.filter(~there)
+    visitors, others, place = uid.filter(there).unique(), uid.filter(~there), place.filter(~there)
+    base = len(visitors) / len(rows.ids)
     (person, people), (item, places) = number_column(others), number_column(place)
     facts = index_visits(person, np.arange(len(people), dtype=np.uint32), item, len(places), None).places.tally[0]
-    rules = count_rules(
-        facts, others.gather(people).is_in(uid.filter(there).implode()), knowledge_length, only_true=True
-    )
+    rules = count_rules(facts, others.gather(people).is_in(visitors.implode()), knowledge_length, only_true=True)
     confidence, rest = pl.col("holders") / pl.col("support"), pl.col("support") - 1
     return rules.select(
         known=pl.concat_list("^item_.*$")
@@ -61,6 +60,12 @@ def attribute_inference(
         improvement=(confidence - base) / (1 - base) if base < 1 else pl.lit(None, pl.Float64),
         population_rule=(rest >= RULE_SUPPORT) & ((pl.col("holders") - 1) / rest >= RULE_CONFIDENCE),
     ).sort("confidence", "support", "known", descending=[True, True, False])
+
+
+def count_holders(rows: pl.DataFrame, by: list[str], only_true: bool) -> pl.DataFrame:
+    """For each group and `value`: the group's people (`support`), and those with the value (`holders`)."""
+    holders = (rows.filter("value") if only_true else rows).group_by(*by, "value").agg(holders=pl.n_unique("person"))
+    return holders.join(rows.group_by(by).agg(support=pl.n_unique("person")), by)
 
 
 def count_rules(facts: Profiles, values: pl.Series, k: int, only_true: bool) -> pl.DataFrame:
@@ -91,11 +96,5 @@ def count_rules(facts: Profiles, values: pl.Series, k: int, only_true: bool) -> 
         )
         if only_true:
             instances = instances.join(instances.filter("value").select(known).unique(), known, "semi")
-        support = instances.group_by(known).agg(support=pl.n_unique("person"))
-        holders = (
-            (instances.filter("value") if only_true else instances)
-            .group_by(*known, "value")
-            .agg(holders=pl.n_unique("person"))
-        )
-        levels.append(holders.join(support, known))
+        levels.append(count_holders(instances, known, only_true))
     return pl.concat(levels, how="diagonal")

@@ -49,14 +49,10 @@ def estimate_unicity(
 ) -> pl.DataFrame:
     from scipy.special import betaincinv
 
-    rng, drawn = np.random.default_rng(seed), []
-    for size in points:
-        eligible = np.flatnonzero(facts.sizes >= size)
-        drawn.append(rng.choice(eligible, draws) if len(eligible) else eligible)
+    rng, eligible = np.random.default_rng(seed), [np.flatnonzero(facts.sizes >= size) for size in points]
+    drawn = [rng.choice(some, draws) if len(some) else some for some in eligible]
     profiles, sizes = np.concatenate(drawn), np.repeat(points, [len(some) for some in drawn])
-    picks = [
-        facts.start[p] + rng.permutation(int(facts.sizes[p]))[:size] for p, size in zip(profiles, sizes, strict=True)
-    ]
+    picks = [facts.start[p] + rng.permutation(int(facts.sizes[p]))[:n] for p, n in zip(profiles, sizes, strict=True)]
     crowds = np.empty(0, np.uint32)
     if picks:
         items = facts.item[np.concatenate(picks)]
@@ -64,6 +60,7 @@ def estimate_unicity(
     rows = []
     for size, some in zip(points, np.split(crowds, np.cumsum([len(some) for some in drawn])), strict=False):
         unique, n = int((some == 1).sum()), len(some)
+        # Clopper and Pearson's interval. scipy.stats has it too, but takes half a second to load.
         low = float(betaincinv(unique, n - unique + 1, 0.025)) if unique else 0.0
         high = float(betaincinv(unique + 1, n - unique, 0.975)) if unique < n else 1.0
         rows.append((size, unique / n if n else None, low, high, n, int((facts.sizes < size).sum())))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from numbers import Integral, Real
 from time import monotonic
 from typing import Any, NamedTuple
@@ -89,9 +90,7 @@ def assess(arguments: dict[str, Any], know: Callable[[Visits], Knowledge]) -> An
             detail = detail.cast(own) if own == pl.Datetime else detail
         items = items.with_columns(detail)
     listed = elements.select("instance", "instance_elem").hstack(items[elements["item"]])
-    return frame.result(
-        uid.name, uid_rows[elements["profile"].to_numpy()], listed.with_columns(prob=1 / elements["crowd"])
-    )
+    return frame.result(uid.name, uid_rows[elements["profile"]], listed.with_columns(prob=1 / elements["crowd"]))
 
 
 def _check_numbers(k: Any, h3_resolution: Any, tolerance: Any) -> None:
@@ -129,18 +128,15 @@ def _asked(targets: Any, uid: pl.Series, person: Ids, uid_rows: Ids) -> Mask:
 def _progress_bar() -> Iterator[Callable[[float], None]]:
     """A bar on a terminal's standard error, once an attack has taken a few seconds."""
     started = monotonic()
-    bars: list[tuple[Any, Any]] = []
     with ExitStack() as stack:
 
-        def show(share: float) -> None:
-            if not bars and monotonic() - started > _QUIET_SECONDS:
-                from rich.console import Console
-                from rich.progress import Progress
+        @cache
+        def bar() -> Callable[..., None]:
+            from rich.console import Console
+            from rich.progress import Progress
 
-                console = Console(stderr=True)
-                bar = stack.enter_context(Progress(console=console, transient=True, disable=not console.is_interactive))
-                bars.append((bar, bar.add_task("Attacking", total=1)))
-            for bar, task in bars:
-                bar.update(task, completed=share)
+            console = Console(stderr=True)
+            shown = stack.enter_context(Progress(console=console, transient=True, disable=not console.is_interactive))
+            return partial(shown.update, shown.add_task("Attacking", total=1))
 
-        yield show
+        yield lambda share: bar()(completed=share) if monotonic() - started > _QUIET_SECONDS else None

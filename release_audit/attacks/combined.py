@@ -77,11 +77,8 @@ def enough_twins(visits: Visits, enough: int) -> tuple[Ids, Mask]:
 
 def _single_facts(visits: Visits, tolerance: float) -> Iterator[_Kind]:
     valued = (knowledge.location_frequency, knowledge.location_probability, knowledge.location_proportion)
-    for known in (
-        knowledge.location_time(visits),
-        knowledge.home_work(visits),
-        *(of(visits, tolerance) for of in valued),
-    ):
+    exact = [knowledge.location_time(visits), knowledge.home_work(visits)]
+    for known in exact + [of(visits, tolerance) for of in valued]:
         facts = known.facts
         yield _Kind(facts.profile_of_items(), facts.item, known.fits or Fits.exact(facts.item_count))
 

@@ -37,15 +37,10 @@ class Traces:
         for axis in (self.north, self.east):
             habits += [axis[top.item[top.start[:-1]]], axis[top.item[top.start[1:] - 1]]]
             along = axis[distinct.item]
-            variance += (
-                np.add.reduceat(count * along**2, first) / sizes - (np.add.reduceat(count * along, first) / sizes) ** 2
-            )
-        hours = (
-            np.add.reduceat(self.hour[self.visits.item], self.places.start[:-1]) / sizes
-            if np.ptp(self.hour)
-            else 0.0 * sizes
-        )
-        return [*habits, np.log(sizes), np.sqrt(variance.round(12).clip(0)), np.asarray(hours, float)]
+            mean, mean_square = (np.add.reduceat(count * power, first) / sizes for power in (along, along**2))
+            variance += mean_square - mean**2
+        hours = np.add.reduceat(self.hour[self.visits.item], self.places.start[:-1]) / sizes
+        return [*habits, np.log(sizes), np.sqrt(variance.round(12).clip(0)), hours]
 
     @cached_property
     def ranked_habits(self) -> list[Floats]:
@@ -65,20 +60,11 @@ class Traces:
             np.concatenate([places.person, places.people + new]),
             places.item_count + count,
         )
-        return replace(
-            self,
-            places=profiles,
-            visits=profiles.with_items(
-                np.concatenate([self.visits.item, len(self.hour) + new]), len(self.hour) + count
-            ),
-            hour=np.pad(self.hour, (0, count), "edge"),
-            north=np.concatenate([self.north, self.north.max() + 1 + new]),
-            east=np.concatenate([self.east, self.east.max() + 1 + new]),
-            person=np.concatenate([self.person, self.person.max() + 1 + new.astype(np.int64)]),
-            period=np.pad(self.period, (0, count), "edge"),
-            kind=np.pad(self.kind, (0, count), "edge"),
-            value=np.pad(self.value, (0, count), "edge"),
-        )
+        visits = profiles.with_items(np.concatenate([self.visits.item, len(self.hour) + new]), len(self.hour) + count)
+        alike = {name: np.pad(getattr(self, name), (0, count), "edge") for name in ("hour", "period", "kind", "value")}
+        far = {name: getattr(self, name) for name in ("north", "east", "person")}
+        far = {name: np.concatenate([values, values.max() + 1 + new]) for name, values in far.items()}
+        return replace(self, places=profiles, visits=visits, **alike, **far)
 
 
 def as_traces(sides: Sequence[Generalised], pseudonyms: str) -> list[Traces]:
@@ -99,9 +85,8 @@ def as_traces(sides: Sequence[Generalised], pseudonyms: str) -> list[Traces]:
 
     numbered, first_place, first_time = [], 0, 0
     for side in sides:
-        numbered.append(
-            (gather(time[first_time:], side.visits.time), gather(place[first_place:], side.visits.places.item))
-        )
+        moments = gather(time[first_time:], side.visits.time)
+        numbered.append((moments, gather(place[first_place:], side.visits.places.item)))
         first_place, first_time = first_place + len(side.places), first_time + len(side.times)
     item, pairs, _ = number(np.concatenate([pair(*each) for each in numbered]))
 

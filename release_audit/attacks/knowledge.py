@@ -57,14 +57,8 @@ def unique_location(visits: Visits) -> Knowledge:
 
 def location_sequence(visits: Visits, consecutive: bool) -> Knowledge:
     search = smallest_run_crowds if consecutive else smallest_subsequence_crowds
-    return Knowledge(
-        visits.places,
-        search,
-        _every_place(visits),
-        ordered=True,
-        consecutive=consecutive,
-        weaker_than_times=not consecutive,
-    )
+    known = Knowledge(visits.places, search, _every_place(visits), ordered=True, consecutive=consecutive)
+    return replace(known, weaker_than_times=not consecutive)
 
 
 def location_time(visits: Visits) -> Knowledge:

@@ -57,9 +57,12 @@ def _numbers(raw: Floats | Keys, released: Floats | Keys) -> Component:
 
 
 def _by_habits(targets: Traces, known: Traces, rows: Keys) -> Parts:
-    columns = zip(known.habits, targets.habits, strict=True)
-    parts = [(1.0, _numbers(raw, released[rows])) for raw, released in columns if np.ptp(raw)]
-    return parts and normalised(parts, "range").parts
+    """Each is scaled by its range over all the targets, so that the attack does not depend on which are sampled."""
+    parts = []
+    for raw, released in zip(known.habits, targets.habits, strict=True):
+        ((weight, _),) = normalised([(1.0, _numbers(raw, np.unique(released)))], "range").parts
+        parts += [(weight, _numbers(raw, released[rows]))] if np.ptp(raw) else []
+    return parts
 
 
 def _by_ranked_habits(targets: Traces, known: Traces, rows: Keys) -> Parts:

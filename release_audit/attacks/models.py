@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -26,10 +27,8 @@ class Model:
         return ((reading, self.fixed_k or gate.knowledge_length) for reading in self.readings(visits, gate.tolerance))
 
     def profile_crowds(self, visits: Visits, gate: Gate, runner: Runner, asked: Mask | None = None) -> Ids:
-        crowds: Ids = np.minimum.reduce(
-            [known.smallest_crowds(k, runner, asked) for known, k in self.searches(visits, gate)]
-        )
-        return crowds
+        crowds = (known.smallest_crowds(k, runner, asked) for known, k in self.searches(visits, gate))
+        return reduce(np.minimum, crowds)
 
     def person_crowds(self, visits: Visits, gate: Gate, runner: Runner, targets: Mask | None = None) -> Ids:
         """Each target's smallest crowd under any of their pseudonyms; by default, everyone's."""

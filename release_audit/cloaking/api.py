@@ -28,7 +28,7 @@ from release_audit.core.columns import Wanted
 from release_audit.core.errors import InputError
 from release_audit.core.frames import UserFrame
 from release_audit.engine.numbering import number_rows
-from release_audit.ingest.calls import read_call
+from release_audit.ingest.calls import policy_of, read_call
 from release_audit.ingest.dating import completed
 from release_audit.ingest.frames import columns_of, pick, read_frame
 from release_audit.ingest.people import id_text, spelt_as
@@ -39,7 +39,6 @@ from release_audit.ingest.times import parse_times
 from release_audit.ingest.validate import in_domain
 from release_audit.places import EDGES
 from release_audit.settings import Release
-from release_audit.settings.arguments import settings_as_policy
 
 
 class Partition(BaseModel):
@@ -56,7 +55,7 @@ class Partition(BaseModel):
 
     @classmethod
     def draw(cls, private_places: Sequence[tuple[float, float]] = (), **settings: Any) -> Self:
-        release = settings_as_policy(settings, Cloaking).release
+        release = policy_of(settings, Cloaking).release
         places = pl.DataFrame(list(private_places), {"lat": float, "lng": float}, orient="row").with_columns(person=0)
         if release.partitioning == "iip" and not private_places:
             raise InputError('Under "iip" only private places are cloaked. Give them as (latitude, longitude) pairs.')
@@ -79,7 +78,7 @@ def cloak(
     Pass those `partitions` to every later call: people in them keep theirs, and others are added.
     Rows whose rectangle then breaks a promise, or does under a `prior`, are left out.
     """
-    frame, policy = UserFrame(traj, "traj"), settings_as_policy({"max_quarantined_share": 0.0, **settings}, Cloaking)
+    frame, policy = UserFrame(traj, "traj"), policy_of(settings, Cloaking)
     release, grid = policy.release, Grid(policy.release.cell_m)
     rules = Rules.of(policy.input, release.time_precision, ordinal=release.days is None)
     picked = pick(frame, wanted_columns(policy, own_places=False))
@@ -122,8 +121,7 @@ def intersection_attack(cloaked: Any, *, private_places: Any = None, prior: Any 
 
     With `private_places` (`uid`, `lat`, `lng`), only rectangles around those carry the promise.
     """
-    frame = UserFrame(cloaked, "cloaked")
-    policy = settings_as_policy({"max_quarantined_share": 0.0, **settings}, Cloaking)
+    frame, policy = UserFrame(cloaked, "cloaked"), policy_of(settings, Cloaking)
     release, given = policy.release, pick(frame, Wanted({"uid": policy.input.uid_col} | dict.fromkeys(EDGES))).rows
     table, _, id_rows, _ = usable_rows(given, Rules.of(policy.input, release.time_precision), None)
     held, ids = table.select("person", *EDGES), given["uid"].gather(id_rows)
@@ -167,8 +165,6 @@ def dense_areas(
 
 def query_errors(answer: Any, truth: Any) -> Errors:
     """The error rates of one result of `dense_areas` against another, such as that of single-cell rectangles."""
-    found, dense = (
-        set(zip(*(np.asarray(side[name]).tolist() for name in EDGES), strict=True)) for side in (answer, truth)
-    )
+    found, dense = (set(map(tuple, np.column_stack([side[name] for name in EDGES]))) for side in (answer, truth))
     cells = list(found | dense)
     return errors_of(*(np.array([cell in side for cell in cells], np.bool_) for side in (found, dense)))

@@ -27,16 +27,11 @@ def intersect(held: pl.DataFrame, odds: Odds) -> pl.DataFrame:
     distinct = held.group_by("person", *EDGES).agg(pl.min("level"), pl.any("new"))
     # A rectangle across the date line stands on both sides of it.
     across = distinct.filter(pl.col("west") > pl.col("east"))
-    flat = pl.concat(
-        [
-            distinct.filter(pl.col("west") <= pl.col("east")),
-            across.with_columns(pl.col("east") + 360),
-            across.with_columns(pl.col("west") - 360),
-        ]
-    ).sort("person", "south")
-    person, south, west, north, east, level, new = (np.array(flat[name]) for name in ("person", *EDGES, "level", "new"))
+    sides = across.with_columns(pl.col("east") + 360), across.with_columns(pl.col("west") - 360)
+    flat = pl.concat([distinct.filter(pl.col("west") <= pl.col("east")), *sides]).sort("person", "south")
+    person, level, new, *edges = (np.array(flat[name]) for name in ("person", "level", "new", *EDGES))
     one_cell = (odds.grid.cell_m / _METRES_PER_DEGREE) ** 2  # square degrees, at the least
-    found, steps = _intersections(person, south, west, north, east, level, new, one_cell, WORK_LIMIT)
+    found, steps = _intersections(person, tuple(edges), level, new, one_cell, WORK_LIMIT)
     if steps > WORK_LIMIT:
         raise WorkLimitError("So many of one person's rectangles overlap that there is no exact answer.")
     places = pl.DataFrame(found, ["person", *EDGES, "level"], orient="row").with_columns(
@@ -57,17 +52,10 @@ def intersect(held: pl.DataFrame, odds: Odds) -> pl.DataFrame:
 
 @kernel
 def _intersections(
-    person: Keys,
-    south: Floats,
-    west: Floats,
-    north: Floats,
-    east: Floats,
-    level: Floats,
-    new: Mask,
-    one_cell: float,
-    limit: int,
+    person: Keys, edges: tuple[Floats, ...], level: Floats, new: Mask, one_cell: float, limit: int
 ) -> tuple[Floats, int]:
     """The south-west corner of any intersection has one rectangle's south and another's west."""
+    south, west, north, east = edges
     found, count, steps = np.empty((len(person) + 1, 6)), 0, 0
     near, first, settled = np.empty(len(person), np.int64), 0, -1
     for i in range(len(person)):

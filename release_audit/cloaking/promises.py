@@ -41,11 +41,7 @@ def promises(
         private = declared.select("person", "lat", "lng").drop_nulls().unique(maintain_order=True)
     cells_needed(levels)
     if release.partitioning != "iip":
-        return (
-            pl.DataFrame({"level": levels})
-            .with_row_index("person")
-            .join(private.clear(), "person", "left", maintain_order="left")
-        )
+        return pl.DataFrame({"level": levels}).with_row_index("person").hstack(private.drop("person").clear(len(ids)))
     private = pl.concat([private, most_visited(grid, visits).join(private, "person", "anti")]).sort("person")
     return private.select("person", pl.Series("level", levels).gather(private["person"]), "lat", "lng")
 
@@ -72,11 +68,8 @@ def _declared(own: pl.DataFrame) -> pl.DataFrame:
 def promised(held: pl.DataFrame, made: pl.DataFrame) -> Floats:
     """The level that each rectangle (a `person` and four edges) must meet, or 1, given the promises `made`."""
     pairs = held.lazy().with_row_index().join(made.lazy(), "person")
-    owed = (
-        pairs.filter(pl.col("lat").is_null() | contains(pl.col("lat"), pl.col("lng")))
-        .select("index", "level")
-        .collect()
-    )
+    applies = pl.col("lat").is_null() | contains(pl.col("lat"), pl.col("lng"))
+    owed = pairs.filter(applies).select("index", "level").collect()
     levels = np.ones(len(held))
     levels[owed["index"].to_numpy()] = owed["level"].to_numpy()  # A person has one level.
     return levels
@@ -95,16 +88,14 @@ class Odds:
         boxes, owner = self.grid.cover(edges)
         most, total = np.zeros(len(edges)), np.zeros(len(edges))
         around = self.grid.bands.columns[self.grid.band_of(boxes.row)]
-        _weigh(*self._weights, *boxes, around, owner, most, total)
+        _weigh(*self._weights, boxes, around, owner, most, total)
         return np.divide(most, total, out=np.ones(len(edges)), where=total > 0)
 
     @cached_property
     def _weights(self) -> tuple[Keys, Floats]:
         assert self.prior is not None
         table = pl.DataFrame([as_degrees(self.prior[name]) for name in ("lat", "lng")])
-        table = table.with_columns(
-            as_amounts(self.prior["weight"]) if "weight" in self.prior else pl.lit(1.0).alias("weight")
-        )
+        table = table.with_columns(weight=as_amounts(self.prior["weight"]) if "weight" in self.prior else 1.0)
         good = in_range(pl.col("lat"), pl.col("lng")) & pl.col("weight").is_between(0, 1e30).fill_null(False)
         if bad := table.select((~good).sum()).item():
             raise InputError(f"{bad:,} rows of the prior lack a position in degrees, or a weight of 0 or more.")
@@ -119,10 +110,8 @@ def as_promised(odds: Odds, person: pl.Series, boxes: Boxes, made: pl.DataFrame)
     A frozen partition may not meet a level, or cover a private place, that came later.
     """
     place, rows = number_rows(pl.DataFrame(boxes._asdict()))
-    edges, visits = (
-        odds.grid.edges(Boxes(*(part[rows] for part in boxes))),
-        pl.DataFrame({"person": person, "place": place}),
-    )
+    edges = odds.grid.edges(Boxes(*(part[rows] for part in boxes)))
+    visits = pl.DataFrame({"person": person, "place": place})
     held = visits.unique()
     broken = exceeds(odds.of(edges)[held["place"].to_numpy()], promised(held.hstack(edges[held["place"]]), made))
     marked = visits.join(held.filter(broken).with_columns(broken=True), held.columns, "left", maintain_order="left")
@@ -134,18 +123,8 @@ def exceeds(probability: Floats, levels: Floats) -> Mask:
 
 
 @kernel
-def _weigh(
-    keys: Keys,
-    weights: Floats,
-    row: Keys,
-    column: Keys,
-    height: Keys,
-    width: Keys,
-    around: Keys,
-    owner: Keys,
-    most: Floats,
-    total: Floats,
-) -> None:
+def _weigh(keys: Keys, weights: Floats, boxes: Boxes, around: Keys, owner: Keys, most: Floats, total: Floats) -> None:
+    row, column, height, width = boxes
     for i in range(len(row)):
         for line in range(row[i], row[i] + height[i]):
             for first in (column[i], column[i] - around[i]):

@@ -9,6 +9,7 @@ from release_audit.cloaking.grid import Grid
 from release_audit.core.errors import InputError
 from release_audit.engine.arrays import group, number, offsets, pair, rank
 from release_audit.engine.compiled import Floats, Ids, Keys, Mask, kernel
+from release_audit.places import EDGES
 
 MOST_CELLS = 200_000_000  # in all the distinct rectangles together
 
@@ -52,18 +53,15 @@ def is_dense(min_count: int, min_prob: float | None) -> pl.Expr:
 
 
 def errors_of(answer: Mask, truth: Mask) -> Errors:
-    dense = int(truth.sum())
-    return (
-        Errors(int((answer & ~truth).sum()) / dense, int((truth & ~answer).sum()) / dense)
-        if dense
-        else Errors(None, None)
-    )
+    if not (dense := int(truth.sum())):
+        return Errors(None, None)
+    return Errors(int((answer & ~truth).sum()) / dense, int((truth & ~answer).sum()) / dense)
 
 
 def beside_truth(figures: pl.DataFrame, exact: pl.DataFrame, min_count: int) -> pl.DataFrame:
     """The figures of cloaked reports, with whether each cell is `dense` by those of the exact ones."""
-    dense = exact.filter(pl.col("count") >= min_count).select("south", "west", "north", "east", dense=True)
-    both = figures.join(dense, ["south", "west", "north", "east"], "full", coalesce=True)
+    dense = exact.filter(pl.col("count") >= min_count).select(*EDGES, dense=True)
+    both = figures.join(dense, EDGES, "full", coalesce=True)
     return both.fill_null(0).with_columns(pl.col("dense").fill_null(False))
 
 

@@ -18,7 +18,9 @@ def bucket_starts(times: pl.Series, precision: str, start: date | None) -> pl.Se
     # A long bucket may have started several clock changes ago.
     reach = np.array([instants.min() - length - _WEEK, instants.max()]) if len(times) else instants
     clock = Clock.around(reach, zone)
-    if len(clock.since) == 1:
+    if not clock.offset.any():
+        starts = _floor(instants, precision, start)
+    elif len(clock.since) == 1:
         starts = _floor(instants + clock.offset[0], precision, start) - clock.offset[0]
     elif length <= _HOUR:
         offset = clock.offset[spell := clock.spell(instants)]

@@ -1,7 +1,7 @@
 """Runs a search's shards on an existing dask.distributed cluster."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from threading import Event, Lock
 from time import monotonic
@@ -54,14 +54,11 @@ def cluster_pool(address: str) -> Iterator[Callable[[Search], AbstractContextMan
                     alone_since = monotonic() if client.nthreads() else alone_since
             raise CancelledError
 
-        def submit(shard: Shard) -> Future[Findings]:
-            return waiters.submit(run, shard)
-
         client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
         width = sum(client.nthreads().values()) or 1
         with ThreadPoolExecutor(width) as waiters:
             try:
-                yield Pool(width, submit)
+                yield Pool(width, lambda shard: waiters.submit(run, shard))
             finally:
                 abandoned.set()
 

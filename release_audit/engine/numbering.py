@@ -17,9 +17,8 @@ def number_column(column: pl.Series) -> tuple[Ids, Ids]:
         codes, _, rows = rank(bits ^ (bits >> 63 & 2**63 - 1))
         return codes, rows
     if column.dtype.is_integer() and column.dtype not in (pl.Int128, pl.UInt128):
-        codes, distinct, rows = rank(
-            column.reinterpret(signed=True).to_numpy() if column.dtype == pl.UInt64 else column.to_numpy()
-        )
+        signed = column.reinterpret(signed=True) if column.dtype == pl.UInt64 else column
+        codes, distinct, rows = rank(signed.to_numpy())
         if column.dtype != pl.UInt64 or distinct[0] >= 0:
             return codes, rows
     if column.dtype == pl.String:

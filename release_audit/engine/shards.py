@@ -25,6 +25,7 @@ _SMALLEST_SHARD = 10_000  # in root costs; a smaller one takes longer to hand ou
 class Search(Protocol):
     """A search that splits by root: the item that its instances start with."""
 
+    @property
     def root_costs(self) -> Keys:
         """A rough cost for each root."""
 
@@ -85,7 +86,7 @@ class Runner:
         running: dict[Future[Findings], Shard] = {}
         handed_out = 0
         with self.pool(search) as pool:
-            spans = _split(search.root_costs(), pool.width)
+            spans = _split(search.root_costs, pool.width)
             try:
                 while running or handed_out < len(spans):
                     for first, last in spans[handed_out : handed_out + pool.width + 1 - len(running)]:

@@ -51,6 +51,7 @@ class _Search:
     sequences: Sequences
     k: int
 
+    @property
     def root_costs(self) -> Keys:
         matches = np.diff(self.sequences.root_start)[self.sequences.roots].astype(np.int64)
         return matches * (len(self.sequences.latest) // len(self.sequences.person))

@@ -123,10 +123,7 @@ def _search_multisets(profiles: Profiles, k: int, asked: Mask, runner: Runner) -
 class _Search:
     holdings: Holdings
     questions: Questions
-    costs: Keys
-
-    def root_costs(self) -> Keys:
-        return self.costs
+    root_costs: Keys
 
     def narrow(self, first: int, last: int, crowds: Ids, meter: Keys) -> None:
         narrow(self.holdings, self.questions, first, last, crowds, meter)

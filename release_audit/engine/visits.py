@@ -36,13 +36,8 @@ class Visits:
         """Only some of the visits, at least one, and the profiles that remain."""
         sizes = np.add.reduceat(kept, self.places.start[:-1], dtype=np.uint32)
         remaining = np.flatnonzero(sizes)
-        person = self.places.person[remaining]
-        places = Profiles(
-            offsets(sizes[remaining]),
-            self.places.item[kept],
-            offsets(person[1:] != person[:-1]),
-            self.places.item_count,
-        )
+        person, start = self.places.person[remaining], offsets(sizes[remaining])
+        places = Profiles(start, self.places.item[kept], offsets(person[1:] != person[:-1]), self.places.item_count)
         return Visits(places, self.time[kept], self.times), remaining
 
     def distinct(self) -> "Visits":

@@ -26,14 +26,19 @@ class Call(NamedTuple):
     ids: pl.Series  # each person's
 
 
+def policy_of(settings: Mapping[str, Any], kind: type[Release]) -> Policy:
+    """`settings` are keys of [input] and [release]. A call has no quarantine to list bad rows in, so it allows none."""
+    return settings_as_policy({**settings, "max_quarantined_share": settings.get("max_quarantined_share") or 0.0}, kind)
+
+
 def read_call(traj: Any, settings: Mapping[str, Any], kind: type[Release]) -> Call:
-    """`settings` are keys of [input] and [release], with `locations` as a catalogue. By default no row may be bad."""
-    frame, keys = UserFrame(traj, "traj"), {"max_quarantined_share": 0.0, **settings}
+    """Among the `settings`, `locations` is a catalogue."""
+    frame, keys = UserFrame(traj, "traj"), dict(settings)
     locations = keys.pop("locations", None)
     if locations is not None:
         table = locations.table.with_columns(as_text(locations.table["place"]))
         locations = Locations(table.select("place") if table["lat"].has_nulls() else table)
-    policy = settings_as_policy(keys, kind)
+    policy = policy_of(keys, kind)
     picked = pick(frame, wanted_columns(policy, locations is not None or policy.own_places))
     raw = completed(picked, Rules.of(policy.input, policy.release.time_precision))
     if locations is None and policy.own_places:

@@ -86,9 +86,7 @@ def _find_layout(text: bytes, wanted: Wanted, names: Sequence[str] | None) -> _L
     def has_data(reading: _Layout) -> bool:
         return any(map(LOOKS_LIKE_DATA.search, reading.names))
 
-    widest = max(
-        readings, key=lambda reading: (reading.separator != " " and len(reading.names) > 1, len(reading.names))
-    )
+    widest = max(readings, key=lambda each: (each.separator != " " and len(each.names) > 1, len(each.names)))
     alike = [reading for reading in readings if reading.separator == widest.separator]
     header = max(readings, key=lambda reading: (roles_named(reading), reading.separator != " "))
     if roles_named(header) and is_complete(header):
@@ -107,11 +105,8 @@ def _find_layout(text: bytes, wanted: Wanted, names: Sequence[str] | None) -> _L
     differs = any(map(has_data, alike[first.lines_before : first.lines_before + 1]))
     if len(first.names) >= fewest and first.separator != " " and not has_data(first) and differs:
         return first
-    example = [
-        *wanted.given,
-        *(f"other{number}" for number in range(1, min(len(widest.names), 20) - len(wanted.given) + 1)),
-    ]
+    others = [f"other{number}" for number in range(1, min(len(widest.names), 20) - len(wanted.given) + 1)]
     raise InputError(
         "The file has no header that names its columns. Add one, or list them in order under [input] in the "
-        f"policy, such as columns = {json.dumps(example)}."
+        f"policy, such as columns = {json.dumps([*wanted.given, *others])}."
     )

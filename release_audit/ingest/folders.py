@@ -1,6 +1,5 @@
 """Which files make up an extract, and what their folders say of them."""
 
-from collections.abc import Iterator
 from pathlib import Path, PurePath
 from urllib.parse import unquote
 
@@ -16,6 +15,11 @@ def is_data(path: PurePath) -> bool:
     return not (path.name.startswith((".", "_", "~$")) or path.name.lower() == "thumbs.db" or is_unfinished(path))
 
 
+def holds_data(inner: PurePath) -> bool:
+    """Whether a path within an extract is data at every step."""
+    return all(is_data(PurePath(step)) for step in inner.parts)
+
+
 def is_unfinished(path: PurePath) -> bool:
     return path.name.lower().endswith(_UNFINISHED)
 
@@ -23,9 +27,7 @@ def is_unfinished(path: PurePath) -> bool:
 def parts_of(extract: Path) -> list[Path]:
     """The extract itself or, for a folder, the files in it."""
     if extract.is_dir():
-        parts = sorted(
-            path for path in extract.rglob("*") if path.is_file() and all(map(is_data, _steps(path, extract)))
-        )
+        parts = sorted(path for path in extract.rglob("*") if path.is_file() and holds_data(path.relative_to(extract)))
     elif extract.is_file():
         parts = [extract]
     else:
@@ -35,10 +37,6 @@ def parts_of(extract: Path) -> list[Path]:
     if sum(part.stat().st_size for part in parts) > MOST_BYTES:
         raise InputError(f"{extract} is larger than the limit of {MOST_BYTES >> 30} GiB. Export a shorter period.")
     return parts
-
-
-def _steps(path: Path, folder: Path) -> Iterator[Path]:
-    return map(Path, path.relative_to(folder).parts)
 
 
 def folder_values(path: str) -> dict[str, str | None]:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from release_audit.core.errors import InputError
-from release_audit.ingest.folders import MOST_BYTES, is_data
+from release_audit.ingest.folders import MOST_BYTES, holds_data
 
 MOST_EXPANSION = 200
 GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
@@ -41,15 +41,15 @@ def check_format(content: bytes) -> None:
 
 
 def gunzip(content: bytes) -> bytes:
-    _check_unpacked(_unpacked_size(content, _most_unpacked(content)), content)
+    _check_unpacked(content, content)
     return gzip.decompress(content)
 
 
 def is_workbook(content: bytes) -> bool:
     """Whether a zip is a spreadsheet. Either way, it is refused if it unpacks to too much."""
-    members = zipfile.ZipFile(io.BytesIO(content)).infolist()
-    _check_unpacked(sum(member.file_size for member in members), content)
-    return any(member.filename.startswith("xl/") or member.filename == "content.xml" for member in members)
+    _check_unpacked(content, content)
+    names = zipfile.ZipFile(io.BytesIO(content)).namelist()
+    return any(name.startswith("xl/") or name == "content.xml" for name in names)
 
 
 def files_in(path: str, content: bytes) -> list[tuple[str, bytes]]:
@@ -66,7 +66,7 @@ def _unzip(content: bytes) -> Iterator[tuple[str, bytes]]:
     members = [
         member
         for member in sorted(archive.infolist(), key=lambda member: member.filename)
-        if not member.is_dir() and all(is_data(PurePosixPath(step)) for step in member.filename.split("/"))
+        if not member.is_dir() and holds_data(PurePosixPath(member.filename))
     ]
     if not members:
         raise InputError("The zip archive has no files.")
@@ -76,24 +76,18 @@ def _unzip(content: bytes) -> Iterator[tuple[str, bytes]]:
             raise InputError("The zip archive has a password, or an unusual compression. Unpack it into a folder.")
         with archive.open(member) as file:
             inside = file.read(member.file_size)
-        _check_unpacked(unpacked := unpacked + _unpacked_size(inside, _most_unpacked(content)), content)
+        unpacked = _check_unpacked(inside, content, unpacked)
         yield member.filename, inside
 
 
-def _unpacked_size(content: bytes, most: int) -> int:
-    """Its size once unpacked, or any size above `most`."""
+def _check_unpacked(content: bytes, outer: bytes, before: int = 0) -> int:
+    """How much an `outer` file has unpacked to, with this content after what came `before`. It must be in the limit."""
+    most, size = min(MOST_BYTES, max(MOST_EXPANSION * len(outer), 1 << 26)), len(content)
     if content.startswith(ZIP):
-        return sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist())
-    if not content.startswith(GZIP):
-        return len(content)
-    with gzip.open(io.BytesIO(content)) as file:
-        return file.seek(most + 1)  # Seeking keeps nothing in memory.
-
-
-def _most_unpacked(content: bytes) -> int:
-    return min(MOST_BYTES, max(MOST_EXPANSION * len(content), 1 << 26))
-
-
-def _check_unpacked(size: int, content: bytes) -> None:
-    if size > _most_unpacked(content):
+        size = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist())
+    elif content.startswith(GZIP):
+        with gzip.open(io.BytesIO(content)) as file:
+            size = file.seek(most + 1)  # Seeking keeps nothing in memory.
+    if before + size > most:
         raise InputError(f"The file unpacks to more than {MOST_BYTES >> 30} GiB, or {MOST_EXPANSION} times its size.")
+    return before + size

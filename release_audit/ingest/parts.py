@@ -13,13 +13,10 @@ from release_audit.core.clock import zone_of
 from release_audit.core.errors import InputError
 from release_audit.core.values import as_text
 from release_audit.ingest.people import id_text
-from release_audit.ingest.times import ASK_FORMAT, sample_of
+from release_audit.ingest.times import ASK_FORMAT, DAY_AND_MONTH, Written, sample_of, shown_order, written_dates
 from release_audit.settings import Input
 
 _GAP_DAYS = 14
-_DAY_AND_MONTH = r"^\s*(\d{1,2})[./-] ?(\d{1,2})[./-] ?(\d{4}|\d\d)\b"
-
-Written = set[tuple[int, int, int]]  # dates as their three numbers, in the order of the text
 
 
 class Part(NamedTuple):
@@ -67,9 +64,10 @@ def _written(values: pl.Series) -> pl.Series:
 
 def _check_day_and_month(parts: Sequence[Part]) -> None:
     """A part with no day above 12 takes its order from the others. Refuse that where it looks wrong."""
-    written = {part.label: dates for part in parts if (dates := _written_dates(part.rows["datetime"]))}
-    day_first = [name for name, dates in written.items() if any(12 < a <= 31 and b <= 12 for a, b, _ in dates)]
-    month_first = [name for name, dates in written.items() if any(12 < b <= 31 and a <= 12 for a, b, _ in dates)]
+    times = {part.label: part.rows["datetime"] for part in parts if part.rows["datetime"].dtype == pl.String}
+    times = {name: text for name, text in times.items() if sample_of(text).str.contains(DAY_AND_MONTH).any()}
+    written = {name: written_dates(text) for name, text in times.items()}
+    day_first, month_first = ([name for name in written if shown_order(written[name])[way]] for way in (0, 1))
     if day_first and month_first:
         raise InputError(
             f"The time column mixes day/month, in {day_first[0]}, with month/day, in {month_first[0]}. "
@@ -92,13 +90,6 @@ def _check_day_and_month(parts: Sequence[Part]) -> None:
                 "they leave a gap of weeks that the other order would not. Write all dates in one way. If they "
                 f"are, say which: {ASK_FORMAT}"
             )
-
-
-def _written_dates(times: pl.Series) -> Written:
-    if times.dtype != pl.String or not sample_of(times).str.contains(_DAY_AND_MONTH).any():
-        return set()
-    numbers = times.str.head(13).unique().str.extract_groups(_DAY_AND_MONTH).struct.unnest()
-    return set(numbers.cast(pl.Int32, strict=False).drop_nulls().rows())
 
 
 def _days(dates: Written, day_first: bool) -> set[int]:

@@ -7,6 +7,7 @@ import polars as pl
 
 from release_audit.core.errors import InputError
 from release_audit.core.values import as_degrees, as_text
+from release_audit.engine.arrays import gather
 from release_audit.engine.compiled import Ids
 from release_audit.engine.numbering import number_column, number_nullable
 from release_audit.ingest.dating import read_times
@@ -90,10 +91,10 @@ def _in_catalogue(places: pl.Series, locations: Locations) -> pl.Series:
     """Each place's row in the catalogue, or null. Ids that are not there as they stand are compared as text."""
     codes, rows = number_nullable(places)
     found = locations.look_up(distinct := places.gather(rows))
-    if found.has_nulls():
-        names = as_text(locations.table["place"])
-        found = found.fill_null(look_up(as_text(distinct), names.set(names.is_duplicated(), None)))
-    return found.gather(codes)
+    if not found.has_nulls():
+        return pl.Series(gather(found.to_numpy(writable=True), codes))
+    names = as_text(locations.table["place"])
+    return found.fill_null(look_up(as_text(distinct), names.set(names.is_duplicated(), None))).gather(codes)
 
 
 def _too_many_bad_rows(rejected: pl.DataFrame, total: int, allowed: float | None) -> str:

@@ -11,6 +11,7 @@ from release_audit.core.values import as_text
 _SAMPLE = 200
 _EPOCH_SECONDS = (631_152_000, 4_102_444_800)  # 1990 to 2100, so that a number's size shows its unit
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?$"
+DAY_AND_MONTH = r"^\s*(\d{1,2})[./-] ?(\d{1,2})[./-] ?(\d{4}|\d\d)"
 NO_DAY = r"^1899-12-3[01] "
 ASK_FORMAT = 'Set datetime_format under [input] in the policy, such as "%d/%m/%Y %H:%M".'
 
@@ -18,6 +19,8 @@ _DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"
 _CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"]
 _ZONES = ["", "%#z", " UTC", " GMT"]
 _WHOLE = ["%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y", "%a, %d %b %Y %H:%M:%S %z", "%Y%m%dT%H%M%S%#z"]
+
+Written = set[tuple[int, int, int]]  # dates as their three numbers, in the order of the text
 
 
 def parse_times(values: pl.Series, timezone: str, datetime_format: str | None = None) -> pl.Series:
@@ -44,10 +47,8 @@ def parse_times(values: pl.Series, timezone: str, datetime_format: str | None = 
 
 
 def mostly_clock(sample: pl.Series) -> bool:
-    clock = (
-        sample.str.strip_chars().str.replace(NO_DAY, "").str.contains(r"^\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s*([AaPp][Mm])?$")
-    )
-    return 2 * int(clock.sum()) > len(sample)
+    text = sample.str.strip_chars().str.replace(NO_DAY, "")
+    return 2 * int(text.str.contains(r"^\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s*([AaPp][Mm])?$").sum()) > len(sample)
 
 
 def sample_of(text: pl.Series) -> pl.Series:
@@ -90,7 +91,7 @@ def _read_any(text: pl.Series, timezone: str) -> pl.Series:
     times = pl.repeat(None, len(text), dtype=pl.Datetime("us", timezone), eager=True)
     dates, order_known = list(_DATES), False
     while len(sample := sample_of(left := text.filter(times.is_null() & (text != "")))):
-        if not order_known and sample.str.contains(r"^\d{1,2}[./-] ?\d{1,2}[./-] ?\d\d").any():
+        if not order_known and sample.str.contains(DAY_AND_MONTH).any():
             dates, order_known = _day_month_forms(left) + dates, True
         forms = [f"{d}{gap}{clock}{zone}" for d, gap, clock, zone in product(dates, (" ", "T", ", "), _CLOCKS, _ZONES)]
         forms += dates + _WHOLE
@@ -102,12 +103,19 @@ def _read_any(text: pl.Series, timezone: str) -> pl.Series:
     return times
 
 
+def written_dates(text: pl.Series) -> Written:
+    numbers = text.str.head(13).unique().str.extract_groups(DAY_AND_MONTH).struct.unnest()
+    return set(numbers.cast(pl.Int32, strict=False).drop_nulls().rows())
+
+
+def shown_order(dates: Written) -> tuple[bool, bool]:
+    """Whether some date must be day/month, and whether some must be month/day."""
+    return any(b <= 12 < a <= 31 for a, b, _ in dates), any(a <= 12 < b <= 31 for a, b, _ in dates)
+
+
 def _day_month_forms(text: pl.Series) -> list[str]:
     """Formats for dates such as 13/01/2019, in the order of day and month that the whole column shows."""
-    parts = text.str.extract_groups(r"^(\d{1,2})[./-] ?(\d{1,2})[./-] ?\d\d").struct.unnest().cast(pl.Int8)
-    first, second = parts.get_columns()
-    day_first = (first.is_between(13, 31) & (second <= 12)).any()
-    month_first = (second.is_between(13, 31) & (first <= 12)).any()
+    day_first, month_first = shown_order(written_dates(text))
     if day_first == month_first:
         problem = "mixes day/month with month/day" if day_first else "could be day/month or month/day"
         raise InputError(f"The time column {problem}. {ASK_FORMAT}")

@@ -73,11 +73,8 @@ def refuse_generalised(column: Column) -> None:
     if column.released.dtype != pl.String:
         return
     raw, released = column.text()
-    regions = [
-        (value, count)
-        for value, count in released.drop_nulls().alias("value").value_counts().rows()
-        if is_region(value)
-    ]
+    counts = released.drop_nulls().alias("value").value_counts()
+    regions = [(value, count) for value, count in counts.rows() if is_region(value)]
     if regions and 5 * sum(count for _, count in regions) >= released.count():
         values = RawValues(raw.unique())
         if any((values.text.filter(values.covered_by(value)) != value).any() for value, _ in regions):

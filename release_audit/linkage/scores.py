@@ -41,13 +41,8 @@ class Scores:
         """`released_id`, `raw_id` and `score` for every pair."""
         scores = self.matrix()
         released, raw = np.indices(scores.shape, np.uint32).reshape(2, -1)
-        return pl.DataFrame(
-            {
-                "released_id": self.released_ids.gather(released),
-                "raw_id": self.raw_ids.gather(raw),
-                "score": scores.ravel(),
-            }
-        )
+        ids = {"released_id": self.released_ids.gather(released), "raw_id": self.raw_ids.gather(raw)}
+        return pl.DataFrame(ids).with_columns(score=scores.ravel())
 
     def matrix(self) -> Floats:
         check_pairs(self.total.shape, MOST_HELD_PAIRS, "Listing scores", "match_greedy and reid_evaluate need no list.")

@@ -24,9 +24,8 @@ def screen_axis(component: Component, truth: Keys, alpha: float) -> dict[str, An
     paired, (released, raw) = np.flatnonzero(truth >= 0), component.shape
     if not len(paired):
         return {"n_released": released}
-    ranks = (
-        _by_bisection(component, paired, truth) if isinstance(component, Difference) else _by_sorting(component, truth)
-    )
+    plain = component if isinstance(component, Difference) else None
+    ranks = _by_bisection(plain, paired, truth) if plain else _by_sorting(component, truth)
     variance = (float(raw) ** 3 - ranks.ties).sum() / (12 * raw)
     z = ((raw + 1) / 2 - ranks.true_rank).sum() / sqrt(variance) if variance > 0 else 0.0
     p_value = erfc(z / sqrt(2)) / 2 if variance > 0 else 1.0
@@ -48,11 +47,7 @@ def _cubed_runs(ordered: Floats, weights: Floats | None = None) -> Floats:
     starts = np.ones(ordered.shape, np.bool_)
     starts[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
     firsts = np.flatnonzero(starts)
-    sizes = (
-        np.diff(firsts, append=ordered.size).astype(float)
-        if weights is None
-        else np.add.reduceat(weights.ravel(), firsts)
-    )
+    sizes = np.diff(firsts, append=ordered.size) * 1.0 if weights is None else np.add.reduceat(weights.ravel(), firsts)
     return np.bincount(firsts // ordered.shape[1], sizes * sizes * sizes).astype(float)
 
 
