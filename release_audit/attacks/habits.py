@@ -39,8 +39,8 @@ class Traces:
             along = axis[distinct.item]
             mean, mean_square = (np.add.reduceat(count * power, first) / sizes for power in (along, along**2))
             variance += mean_square - mean**2
-        hours = np.add.reduceat(self.hour[self.visits.item], self.places.start[:-1]) / sizes
-        return [*habits, np.log(sizes), np.sqrt(variance.round(12).clip(0)), hours]
+        hours = np.add.reduceat(self.hour[self.visits.item], self.places.start[:-1]) if np.ptp(self.hour) else 0 * sizes
+        return [*habits, np.log(sizes), np.sqrt(variance.round(12).clip(0)), hours / sizes]
 
     @cached_property
     def ranked_habits(self) -> list[Floats]:

@@ -19,7 +19,7 @@ from release_audit.attacks.habits import Traces
 from release_audit.engine.arrays import number, pair
 from release_audit.engine.compiled import Floats, Ids, Keys, Mask
 from release_audit.linkage.columns import SINGLE, Column
-from release_audit.linkage.components import Component, Parts, Shares
+from release_audit.linkage.components import Component, Parts, shares
 from release_audit.linkage.scoring import normalised
 from release_audit.linkage.standing import hit_any
 
@@ -72,11 +72,11 @@ def _by_ranked_habits(targets: Traces, known: Traces, rows: Keys) -> Parts:
 
 
 def _by_places(targets: Traces, known: Traces, rows: Keys) -> Parts:
-    return [(1.0, Shares(known.places, targets.places.take(rows)))]
+    return [(1.0, shares(known.places, targets.places.take(rows)))]
 
 
 def _by_visits(targets: Traces, known: Traces, rows: Keys) -> Parts:
-    return [(1.0, Shares(known.visits, targets.visits.take(rows)))]
+    return [(1.0, shares(known.visits, targets.visits.take(rows)))]
 
 
 _SCORERS: dict[str, Callable[[Traces, Traces, Keys], Parts]] = {

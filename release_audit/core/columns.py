@@ -69,16 +69,14 @@ def _squash(name: str) -> str:
 def plausible_columns(names: Sequence[str], role: str, given: str | None = None) -> list[str]:
     """The names that could be the role's column."""
     if given is not None:
-        return [name for name in names if name == given] or [
-            name for name in names if name.strip().lower() == given.strip().lower()
-        ]
+        alike = [name for name in names if name.strip().lower() == given.strip().lower()]
+        return [name for name in alike if name == given] or alike
     _, usual, possible = _ROLES[role]
     squashed = [(name, _squash(name)) for name in names]
     if role == "uid" and any(_VEHICLE.fullmatch(plain) for _, plain in squashed):
         usual = usual - {"device", "deviceid"}  # It is the vehicle's own.
-    return [name for name, plain in squashed if plain in usual] or [
-        name for name, plain in squashed if plain in possible
-    ]
+    found = [name for name, plain in squashed if plain in usual]
+    return found or [name for name, plain in squashed if plain in possible]
 
 
 class Picked(NamedTuple):

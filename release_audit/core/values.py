@@ -38,12 +38,8 @@ def as_degrees(values: pl.Series) -> pl.Series:
     degrees = text.to_frame().lazy().cast(pl.Float64, strict=False).collect().to_series()  # on every core
     if degrees.null_count() == text.null_count():
         return degrees
-    plain = (
-        text.str.normalize("NFKC")
-        .str.strip_chars()
-        .str.replace_many([",", "\N{MINUS SIGN}", "\N{DEGREE SIGN}"], [".", "-", ""])
-    )
-    return plain.cast(pl.Float64, strict=False)
+    marks = {",": ".", "\N{MINUS SIGN}": "-", "\N{DEGREE SIGN}": ""}
+    return text.str.normalize("NFKC").str.strip_chars().str.replace_many(marks).cast(pl.Float64, strict=False)
 
 
 def as_amounts(values: pl.Series) -> pl.Series:

@@ -62,7 +62,7 @@ def read_extract(
             files = files_in(outer, content)
         for path, file in files:
             with naming(len(read) + 1, path) as label:
-                picked = _read(file, replace(wanted, folders=folder_values(path)), policy.input.columns)
+                picked = _read_part(file, replace(wanted, folders=folder_values(path)), policy.input.columns)
                 read.append(Part(label, completed(picked, rules)))
             check_rows(rows := rows + len(picked.rows))
     if not rows:
@@ -70,12 +70,13 @@ def read_extract(
     return joined(read, policy.input)
 
 
-def read_table(content: bytes, wanted: Wanted, names: Sequence[str] | None = None) -> pl.DataFrame:
+def read_table(content: bytes, wanted: Wanted) -> pl.DataFrame:
     """The wanted columns of one file."""
-    return with_positions(_read(content, wanted, names))
+    return with_positions(_read_file(content, wanted, None))
 
 
-def _read(content: bytes, wanted: Wanted, names: Sequence[str] | None) -> Picked:
+def _read_part(content: bytes, wanted: Wanted, names: Sequence[str] | None) -> Picked:
+    """With the columns that only its folders give."""
     picked = _read_file(content, wanted, names)
     values = {role: wanted.folders[name] for role, name in picked.columns.items() if name not in picked.names}
     rows = picked.rows.with_columns(pl.lit(value, pl.String).alias(role) for role, value in values.items())

@@ -13,7 +13,7 @@ from release_audit.engine.arrays import offsets
 from release_audit.engine.compiled import Floats, Ids, Keys
 from release_audit.engine.numbering import number_column, number_nullable
 from release_audit.engine.profiles import Profiles
-from release_audit.linkage.components import Component, Computed, Difference, Shares
+from release_audit.linkage.components import Component, Computed, Difference, shares
 from release_audit.linkage.regions import RawValues, is_region
 
 RARITY: dict[str, Callable[[Floats, int], Floats]] = {
@@ -39,9 +39,7 @@ class Column(NamedTuple):
 
     def text(self) -> "Column":
         """As text, with 37.0 written as 37."""
-        return Column(
-            *(s.cast(pl.String).str.strip_suffix(".0") if s.dtype.is_float() else s.cast(pl.String) for s in self)
-        )
+        return Column(*(s.cast(pl.String).str.strip_suffix(".0" if s.dtype.is_float() else "") for s in self))
 
     def numbers(self) -> tuple[Floats, Floats]:
         if not all(side.dtype.is_numeric() or side.dtype == pl.Boolean for side in self):
@@ -129,7 +127,7 @@ def _profile(column: Column, split: str) -> Component:
         Profiles(start, item, np.arange(len(start) - 1, dtype=np.uint32), len(rows))
         for start, item in zip(starts, np.split(codes, [starts[0][-1]]), strict=True)
     )
-    return Shares(raw, released)
+    return shares(raw, released)
 
 
 SINGLE: dict[str, Callable[[Column, str], Component]] = {

@@ -44,7 +44,7 @@ class Component(ABC):
 
     @abstractmethod
     def block(self, rows: Keys) -> Floats:
-        """The scores of some released records against all raw ones."""
+        """The scores of some released records against all raw ones, in a new array."""
 
     def blocks(self) -> Iterator[tuple[Keys, Floats]]:
         check_pairs(
@@ -54,10 +54,8 @@ class Component(ABC):
 
     @cached_property
     def spread(self) -> Spread:
-        parts = np.array(
-            [(block.min(), block.max(), block.mean(), block.var(), block.size) for _, block in self.blocks()]
-        )
-        low, high, means, variances, sizes = parts.T
+        parts = [(block.min(), block.max(), block.mean(), block.var(), block.size) for _, block in self.blocks()]
+        low, high, means, variances, sizes = np.array(parts).T
         mean = means @ sizes / sizes.sum()
         squares = (variances + (means - mean) ** 2) @ sizes
         return Spread(low.min(), high.max(), mean, np.sqrt(squares / max(sizes.sum() - 1, 1)))
@@ -98,23 +96,13 @@ class Computed(Component):
         return self.compute(rows)
 
 
-class Shares(Component):
+def shares(raw: Profiles, released: Profiles) -> Component:
     """The L1 distance between the shares of each item in two profiles. Both number their items alike."""
-
-    def __init__(self, raw: Profiles, released: Profiles) -> None:
-        self.raw, self.released, self.shape = raw, released, (len(released), len(raw))
-
-    @cached_property
-    def _holders(self) -> tuple[Ids, Ids, Ids]:
-        distinct, count = self.raw.tally
-        start, holder = group(distinct.item, distinct.profile_of_items(), distinct.item_count)
-        return start, holder, group(distinct.item, count, distinct.item_count)[1]
-
-    def block(self, rows: Keys) -> Floats:
-        distinct, count = self.released.tally
-        return _share_distances(
-            rows, distinct.start, distinct.item, count, self.released.sizes, *self._holders, self.raw.sizes
-        )
+    (held, times), (known, count) = raw.tally, released.tally
+    start, holder = group(held.item, held.profile_of_items(), held.item_count)
+    holders = start, holder, group(held.item, times, held.item_count)[1], raw.sizes
+    asked = known.start, known.item, count, released.sizes
+    return Computed((len(released), len(raw)), lambda rows: _share_distances(rows, *asked, *holders))
 
 
 @kernel
@@ -144,21 +132,25 @@ class WeightedSum(Component):
         self._differences = raw, released, np.array([weight for weight, _ in plain], float)
 
     def block(self, rows: Keys) -> Floats:
-        block = np.empty((len(rows), self.shape[1]))
-        _sum_differences(rows, *self._differences, float(self.offset), block)
-        for weight, part in self.parts:
-            if not isinstance(part, Difference):
-                block += weight * part.block(rows)
+        # The sum grows in its first part's block: with several blocks at a time, page faults take most of the time.
+        others = [(weight, part) for weight, part in self.parts if not isinstance(part, Difference)]
+        block = np.ascontiguousarray(others[0][1].block(rows)) if others else np.empty((len(rows), self.shape[1]))
+        _sum_differences(rows, *self._differences, float(self.offset), block, float(others[0][0] if others else 0))
+        for weight, part in others[1:]:
+            block += weight * part.block(rows)
         return block
 
 
 @kernel
-def _sum_differences(rows: Keys, raw: Floats, released: Floats, weights: Floats, offset: float, block: Floats) -> None:
+def _sum_differences(
+    rows: Keys, raw: Floats, released: Floats, weights: Floats, offset: float, block: Floats, kept: float
+) -> None:
+    """Add the differences, and `offset`, to `kept` times what the block holds."""
     for first in range(0, raw.shape[1], 512):  # a tile that stays in the cache for all the rows
         for r, row in enumerate(rows):
             out = block[r, first : first + 512]
             for j in range(len(out)):
-                out[j] = offset
+                out[j] = offset + kept * out[j] if kept else offset
             for c in range(len(weights)):
                 x, y, weight = raw[c, first : first + 512], released[c, row], weights[c]
                 for j in range(len(out)):

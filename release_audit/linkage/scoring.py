@@ -125,10 +125,8 @@ def _read(raw: Any, released: Any, id_column: str, types: Mapping[str, str]) -> 
     sides = []
     for argument, table in (("raw", raw), ("released", released)):
         frame = UserFrame(table, argument)
-        read = [
-            (frame.column if types.get(name) == "containment" else frame.complete_column)(name)
-            for name in (id_column, *types)
-        ]
+        read = [frame.complete_column(id_column)]
+        read += [(frame.column if types[name] == "containment" else frame.complete_column)(name) for name in types]
         if repeats := len(read[0]) - read[0].n_unique():
             raise InputError(f"{argument} repeats {repeats:,} ids. It needs one row for each person.")
         order = read[0].arg_sort()
@@ -153,9 +151,8 @@ def _containment(
     children = {}
     if hierarchy is not None:
         frame = UserFrame(hierarchy, "hierarchy")
-        children = children_by_column(
-            pl.DataFrame([frame.column(name) for name in ("attribute", "value", "parent")]), block
-        )
+        rows = pl.DataFrame([frame.column(name) for name in ("attribute", "value", "parent")])
+        children = children_by_column(rows, block)
     return lambda names: Containment([columns[name] for name in names], rules, children)
 
 

@@ -63,7 +63,6 @@ def hit_any(scores: Component, released: Keys, raw: Keys) -> Floats:
         true[pairs] = block[released[pairs] - rows[0], raw[pairs]]
         return block
 
-    scores.block(np.arange(1))  # before the threads start, so that what components compute once is computed once
     standing = stand(Computed(scores.shape, noting), np.full(scores.shape[0], -1))
     return np.bincount(released, true <= standing.leaders_top[released], scores.shape[0]) / standing.leaders
 
