@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 import dagster as dg
 import polars as pl
+from release_audit.workspace import Workspace
 
 from release_audit import preparation
 from release_audit.attackers.registry import ATTACKERS
@@ -23,7 +24,6 @@ from release_audit.policy.loading import load_policy
 from release_audit.store.extracts import register
 from release_audit.store.home import Home
 from release_audit.store.ledger import Ledger
-from release_audit.workspace import Workspace
 
 PLACES = {name: (48.0 + i / 10, 2.0 + i / 7) for i, name in enumerate("ABCDEFGH")}
 MONDAY = datetime(2026, 3, 2, 8)

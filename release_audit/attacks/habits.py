@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from release_audit.attacks import knowledge
-from release_audit.core.clock import wall_clock
+from release_audit.core.clock import wall_clock, zone_of
 from release_audit.engine.arrays import gather, number, offsets, pair
 from release_audit.engine.compiled import Floats, Keys
 from release_audit.engine.numbering import number_column, number_rows
@@ -37,15 +37,15 @@ class Traces:
         for axis in (self.north, self.east):
             habits += [axis[top.item[top.start[:-1]]], axis[top.item[top.start[1:] - 1]]]
             along = axis[distinct.item]
-            variance += (
-                np.add.reduceat(count * along**2, first) / sizes - (np.add.reduceat(count * along, first) / sizes) ** 2
-            )
-        hours = (
-            np.add.reduceat(self.hour[self.visits.item], self.places.start[:-1]) / sizes
-            if np.ptp(self.hour)
-            else 0.0 * sizes
-        )
-        return [*habits, np.log(sizes), np.sqrt(variance.round(12).clip(0)), np.asarray(hours, float)]
+            mean, mean_square = (np.add.reduceat(count * power, first) / sizes for power in (along, along**2))
+            variance += mean_square - mean**2
+        hours = np.add.reduceat(self.hour[self.visits.item], self.places.start[:-1]) if np.ptp(self.hour) else 0 * sizes
+        return [*habits, np.log(sizes), np.sqrt(variance.round(12).clip(0)), hours / sizes]
+
+    @cached_property
+    def ranked_habits(self) -> list[Floats]:
+        """For each habit, the share of the profiles that have less of it, and half of those that have as much."""
+        return [(pl.Series(habit).rank().to_numpy() - 0.5) / len(habit) for habit in self.habits]
 
     def take(self, chosen: Keys) -> "Traces":
         each = {name: getattr(self, name)[chosen] for name in ("person", "period", "kind", "value")}
@@ -60,20 +60,11 @@ class Traces:
             np.concatenate([places.person, places.people + new]),
             places.item_count + count,
         )
-        return replace(
-            self,
-            places=profiles,
-            visits=profiles.with_items(
-                np.concatenate([self.visits.item, len(self.hour) + new]), len(self.hour) + count
-            ),
-            hour=np.pad(self.hour, (0, count), "edge"),
-            north=np.concatenate([self.north, self.north.max() + 1 + new]),
-            east=np.concatenate([self.east, self.east.max() + 1 + new]),
-            person=np.concatenate([self.person, self.person.max() + 1 + new.astype(np.int64)]),
-            period=np.pad(self.period, (0, count), "edge"),
-            kind=np.pad(self.kind, (0, count), "edge"),
-            value=np.pad(self.value, (0, count), "edge"),
-        )
+        visits = profiles.with_items(np.concatenate([self.visits.item, len(self.hour) + new]), len(self.hour) + count)
+        alike = {name: np.pad(getattr(self, name), (0, count), "edge") for name in ("hour", "period", "kind", "value")}
+        far = {name: getattr(self, name) for name in ("north", "east", "person")}
+        far = {name: np.concatenate([values, values.max() + 1 + new]) for name, values in far.items()}
+        return replace(self, places=profiles, visits=visits, **alike, **far)
 
 
 def as_traces(sides: Sequence[Generalised], pseudonyms: str) -> list[Traces]:
@@ -81,7 +72,7 @@ def as_traces(sides: Sequence[Generalised], pseudonyms: str) -> list[Traces]:
     places = pl.concat(side.places for side in sides)
     place, place_rows = number_rows(places.drop("lat", "lng"))
     kind = number_rows(places.drop("place", "lat", "lng"))[0] if places.width > 3 else 0 * place
-    zone = getattr(sides[0].times.dtype, "time_zone", None) or "UTC"
+    zone = zone_of(sides[0].times) or "UTC"
     times = pl.concat(side.times.dt.convert_time_zone(zone) for side in sides)
     time, time_rows = number_column(times.to_physical())
     period = periods_of(times.gather(time_rows), pseudonyms)
@@ -94,9 +85,8 @@ def as_traces(sides: Sequence[Generalised], pseudonyms: str) -> list[Traces]:
 
     numbered, first_place, first_time = [], 0, 0
     for side in sides:
-        numbered.append(
-            (gather(time[first_time:], side.visits.time), gather(place[first_place:], side.visits.places.item))
-        )
+        moments = gather(time[first_time:], side.visits.time)
+        numbered.append((moments, gather(place[first_place:], side.visits.places.item)))
         first_place, first_time = first_place + len(side.places), first_time + len(side.times)
     item, pairs, _ = number(np.concatenate([pair(*each) for each in numbered]))
 

@@ -17,9 +17,8 @@ def number_column(column: pl.Series) -> tuple[Ids, Ids]:
         codes, _, rows = rank(bits ^ (bits >> 63 & 2**63 - 1))
         return codes, rows
     if column.dtype.is_integer() and column.dtype not in (pl.Int128, pl.UInt128):
-        codes, distinct, rows = rank(
-            column.reinterpret(signed=True).to_numpy() if column.dtype == pl.UInt64 else column.to_numpy()
-        )
+        signed = column.reinterpret(signed=True) if column.dtype == pl.UInt64 else column
+        codes, distinct, rows = rank(signed.to_numpy())
         if column.dtype != pl.UInt64 or distinct[0] >= 0:
             return codes, rows
     if column.dtype == pl.String:
@@ -30,6 +29,18 @@ def number_column(column: pl.Series) -> tuple[Ids, Ids]:
             return gather(invert(order), codes), rows[order]
     codes, _, rows = rank(column.rank("dense").to_numpy())
     return codes, rows
+
+
+def number_nullable(column: pl.Series) -> tuple[Ids, Ids]:
+    """As `number_column`, where null is one more value, the last."""
+    if not column.has_nulls():
+        return number_column(column)
+    empty = column.is_null().to_numpy()
+    known = np.flatnonzero(~empty).astype(np.uint32)
+    some, rows = number_column(column.drop_nulls()) if len(known) else (known, known)
+    codes = np.full(len(column), len(rows), np.uint32)
+    codes[known] = some
+    return codes, np.append(known[rows], np.uint32(empty.argmax()))
 
 
 def number_rows(table: pl.DataFrame) -> tuple[Ids, Ids]:

@@ -11,7 +11,7 @@ import polars as pl
 
 from release_audit.cloaking.geojson import write_geojson
 from release_audit.cloaking.grid import MOST_LATITUDE, Grid
-from release_audit.cloaking.partitions import cells_needed, draw_partitions, rectangles
+from release_audit.cloaking.partitions import cells_needed, freeze_partitions, rectangles
 from release_audit.cloaking.promises import LEVELS_COLUMNS, PRIOR_COLUMNS, Odds, as_promised, promises
 from release_audit.cloaking.settings import Cloaking
 from release_audit.core.clock import with_iso_times
@@ -22,7 +22,7 @@ from release_audit.forms.study import Lines, Proposal, Study
 from release_audit.forms.trajectories import Traces
 from release_audit.forms.values import Extract, Placed, Shows
 from release_audit.ingest.catalogue import read_side_table
-from release_audit.places import Locations, Rectangles, as_places, has_rectangles, look_up
+from release_audit.places import Locations, Rectangles, as_places, has_rectangles
 from release_audit.settings import Policy, Pseudonymous
 
 _PARTITIONINGS = {
@@ -66,13 +66,8 @@ class Cloaked(Traces[CloakedSettings]):
             made = promises(odds.grid, release.model_copy(update={"partitioning": "crp"}), visits, extract.ids, own)
             return Placed(extract, policy, geography, *geography.locate(visits), {"promises": made})
         made = promises(odds.grid, release, visits, extract.ids, own)
-        levels = made.unique("person", maintain_order=True)["level"].to_numpy()
-        partitions = draw_partitions(odds.grid, release.partitioning, levels, made, np.random.default_rng())
-        if self.freezes(release):
-            keys = extract.person_keys()
-            both = [*([] if frozen is None else [frozen]), partitions.with_columns(keys)]
-            frozen = pl.concat(both).unique("person", keep="first", maintain_order=True)
-            partitions = frozen[look_up(keys, frozen["person"])]
+        people = extract.person_keys() if self.freezes(release) else extract.ids
+        frozen, partitions = freeze_partitions(frozen, people, odds.grid, release.partitioning, made)
         boxes = rectangles(odds.grid, partitions, *(visits[name].to_numpy() for name in ("person", "lat", "lng")))
         place, edges = as_promised(odds, visits["person"], boxes, made)
         if place.is_null().all():

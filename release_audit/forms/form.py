@@ -28,7 +28,7 @@ class Form(ABC, Generic[S]):
     shows: tuple[Shows, ...]
     faults: Mapping[str, pl.Expr] = MappingProxyType({})  # more reasons to quarantine a row
 
-    def check(self, policy: Policy[S]) -> None:  # noqa: B027
+    def check(self, policy: Policy[S]) -> None:
         """Refuse a policy that cannot work, before the extract is read."""
 
     def geography(self, policy: Policy[S], locations: Locations | None) -> Geography:
@@ -46,7 +46,7 @@ class Form(ABC, Generic[S]):
         """Settings of this form that may pass, for `suggest` to try."""
         return ()
 
-    def write_more(self, folder: Path, table: pl.LazyFrame) -> None:  # noqa: B027
+    def write_more(self, folder: Path, table: pl.LazyFrame) -> None:
         """Add files to a release, from its table alone."""
 
     @abstractmethod

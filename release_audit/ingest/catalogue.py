@@ -1,13 +1,11 @@
 """Reads the tables that a policy names, such as the catalogue of the user's own places."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
 
 from release_audit.core.columns import Wanted
-from release_audit.core.errors import InputError, PolicyError
+from release_audit.core.errors import InputError, blaming
 from release_audit.core.text import read_file
 from release_audit.core.values import as_degrees, as_text, publishable_ids
 from release_audit.ingest.read import read_table
@@ -20,7 +18,7 @@ _CATALOGUE = Wanted({"location_id": None}, optional=("lat", "lng"), if_named=(_K
 
 def read_side_table(release: Release, key: str, wanted: Wanted) -> pl.DataFrame | None:
     """The table that a key of [release] names, if it names one."""
-    if (path := getattr(release, key)) is None:
+    if (path := release.files.get(key)) is None:
         return None
     with blaming(key, path):
         table = read_table(read_file(Path(path)), wanted)
@@ -38,7 +36,7 @@ def read_catalogue(release: Release) -> Locations | None:
         return None
     if _KIND in table:  # In a GTFS stops.txt, nodes and boarding areas need no position, and nobody stops there.
         table = table.filter(~as_text(table[_KIND]).is_in(["3", "4"]).fill_null(False))
-    with blaming("locations", release.locations):
+    with blaming("locations", release.files["locations"]):
         ids = publishable_ids(table["location_id"])
         return Locations(pl.DataFrame([ids, *(as_degrees(table[name]) for name in ("lat", "lng") if name in table)]))
 
@@ -51,11 +49,3 @@ def catalogue_in(raw: pl.DataFrame) -> Locations:
     locations = Locations(ids.to_frame())
     locations.public = False
     return locations
-
-
-@contextmanager
-def blaming(key: str, path: object) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise PolicyError(f"[release] {key}, {path}: {error}") from None

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,12 +32,6 @@ def chunks(rows: Keys, width: int) -> Iterator[Keys]:
     return (rows[first : first + step] for first in range(0, len(rows), step))
 
 
-def mid_ranks(values: Floats) -> Floats:
-    """For each value, how many are below it, plus half of those that equal it."""
-    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((np.cumsum(counts) - counts / 2)[which].reshape(values.shape))
-
-
 def check_pairs(shape: tuple[int, int], limit: int, what: str, remedy: str) -> None:
     if shape[0] * shape[1] > limit:
         raise InputError(
@@ -47,14 +40,11 @@ def check_pairs(shape: tuple[int, int], limit: int, what: str, remedy: str) -> N
 
 
 class Component(ABC):
-    @property
-    @abstractmethod
-    def shape(self) -> tuple[int, int]:
-        """The numbers of released and of raw records."""
+    shape: tuple[int, int]  # the numbers of released and of raw records
 
     @abstractmethod
     def block(self, rows: Keys) -> Floats:
-        """The scores of some released records against all raw ones."""
+        """The scores of some released records against all raw ones, in a new array."""
 
     def blocks(self) -> Iterator[tuple[Keys, Floats]]:
         check_pairs(
@@ -64,25 +54,21 @@ class Component(ABC):
 
     @cached_property
     def spread(self) -> Spread:
-        parts = np.array(
-            [(block.min(), block.max(), block.mean(), block.var(), block.size) for _, block in self.blocks()]
-        )
-        low, high, means, variances, sizes = parts.T
+        parts = [(block.min(), block.max(), block.mean(), block.var(), block.size) for _, block in self.blocks()]
+        low, high, means, variances, sizes = np.array(parts).T
         mean = means @ sizes / sizes.sum()
         squares = (variances + (means - mean) ** 2) @ sizes
         return Spread(low.min(), high.max(), mean, np.sqrt(squares / max(sizes.sum() - 1, 1)))
 
 
-@dataclass(frozen=True, eq=False)
+Parts = list[tuple[float, Component]]  # each with its weight
+
+
 class Difference(Component):
     """abs(raw - released). Its statistics come from sorting, so it has no limit on size."""
 
-    raw: Floats
-    released: Floats
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.released), len(self.raw)
+    def __init__(self, raw: Floats, released: Floats) -> None:
+        self.raw, self.released, self.shape = raw, released, (len(released), len(raw))
 
     def block(self, rows: Keys) -> Floats:
         return np.abs(self.raw - self.released[rows, None])
@@ -100,43 +86,23 @@ class Difference(Component):
         return Spread(low, high, mean, np.sqrt(max(variance, 0) * pairs / max(pairs - 1, 1)))
 
 
-@dataclass(frozen=True, eq=False)
 class Computed(Component):
     """Any score, given as the function that computes a block."""
 
-    size: tuple[int, int]
-    compute: Callable[[Keys], Floats]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.size
+    def __init__(self, shape: tuple[int, int], compute: Callable[[Keys], Floats]) -> None:
+        self.shape, self.compute = shape, compute
 
     def block(self, rows: Keys) -> Floats:
         return self.compute(rows)
 
 
-@dataclass(frozen=True, eq=False)
-class Shares(Component):
+def shares(raw: Profiles, released: Profiles) -> Component:
     """The L1 distance between the shares of each item in two profiles. Both number their items alike."""
-
-    raw: Profiles
-    released: Profiles
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.released), len(self.raw)
-
-    @cached_property
-    def _holders(self) -> tuple[Ids, Ids, Ids]:
-        distinct, count = self.raw.tally
-        start, holder = group(distinct.item, distinct.profile_of_items(), distinct.item_count)
-        return start, holder, group(distinct.item, count, distinct.item_count)[1]
-
-    def block(self, rows: Keys) -> Floats:
-        distinct, count = self.released.tally
-        return _share_distances(
-            rows, distinct.start, distinct.item, count, self.released.sizes, *self._holders, self.raw.sizes
-        )
+    (held, times), (known, count) = raw.tally, released.tally
+    start, holder = group(held.item, held.profile_of_items(), held.item_count)
+    holders = start, holder, group(held.item, times, held.item_count)[1], raw.sizes
+    asked = known.start, known.item, count, released.sizes
+    return Computed((len(released), len(raw)), lambda rows: _share_distances(rows, *asked, *holders))
 
 
 @kernel
@@ -155,40 +121,36 @@ def _share_distances(
     return block
 
 
-@dataclass(frozen=True, eq=False)
 class WeightedSum(Component):
     """`offset` plus the weighted sum of components."""
 
-    parts: list[tuple[float, Component]]
-    offset: float = 0.0
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.parts[0][1].shape
-
-    @cached_property
-    def _differences(self) -> tuple[Floats, Floats, Floats]:
-        plain = [(weight, part) for weight, part in self.parts if isinstance(part, Difference)]
+    def __init__(self, parts: Parts, offset: float = 0.0) -> None:
+        self.parts, self.offset, self.shape = parts, offset, parts[0][1].shape
+        plain = [(weight, part) for weight, part in parts if isinstance(part, Difference)]
         raw = np.array([part.raw for _, part in plain], float).reshape(len(plain), self.shape[1])
         released = np.array([part.released for _, part in plain], float).reshape(len(plain), self.shape[0])
-        return raw, released, np.array([weight for weight, _ in plain], float)
+        self._differences = raw, released, np.array([weight for weight, _ in plain], float)
 
     def block(self, rows: Keys) -> Floats:
-        block = np.empty((len(rows), self.shape[1]))
-        _sum_differences(rows, *self._differences, float(self.offset), block)
-        for weight, part in self.parts:
-            if not isinstance(part, Difference):
-                block += weight * part.block(rows)
+        # The sum grows in its first part's block: with several blocks at a time, page faults take most of the time.
+        others = [(weight, part) for weight, part in self.parts if not isinstance(part, Difference)]
+        block = np.ascontiguousarray(others[0][1].block(rows)) if others else np.empty((len(rows), self.shape[1]))
+        _sum_differences(rows, *self._differences, float(self.offset), block, float(others[0][0] if others else 0))
+        for weight, part in others[1:]:
+            block += weight * part.block(rows)
         return block
 
 
 @kernel
-def _sum_differences(rows: Keys, raw: Floats, released: Floats, weights: Floats, offset: float, block: Floats) -> None:
+def _sum_differences(
+    rows: Keys, raw: Floats, released: Floats, weights: Floats, offset: float, block: Floats, kept: float
+) -> None:
+    """Add the differences, and `offset`, to `kept` times what the block holds."""
     for first in range(0, raw.shape[1], 512):  # a tile that stays in the cache for all the rows
         for r, row in enumerate(rows):
             out = block[r, first : first + 512]
             for j in range(len(out)):
-                out[j] = offset
+                out[j] = offset + kept * out[j] if kept else offset
             for c in range(len(weights)):
                 x, y, weight = raw[c, first : first + 512], released[c, row], weights[c]
                 for j in range(len(out)):
