@@ -16,3 +16,6 @@ run_queue:
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
+# A run's events are in the UI. Without this, each is also printed.
+python_logs:
+  python_log_level: CRITICAL

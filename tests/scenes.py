@@ -15,7 +15,8 @@ import polars as pl
 from release_audit import preparation
 from release_audit.attackers.registry import ATTACKERS
 from release_audit.cli import main
-from release_audit.defs.build import JOB, build_pipeline
+from release_audit.defs.audit import JOB, Audit
+from release_audit.defs.build import build_pipeline
 from release_audit.engine.shards import Runner
 from release_audit.gate.judge import decide, run_attacker
 from release_audit.gate.publish import publish
@@ -70,7 +71,7 @@ class Scene:
         return self
 
     def run(self, *assets, checks=True):
-        job = build_pipeline(self.home).resolve_job_def(JOB)
+        job = build_pipeline(Audit(self.home)).resolve_job_def(JOB)
         if assets or not checks:
             keys = {dg.AssetKey(asset) for asset in assets} or set(job.asset_layer.executable_asset_keys)
             job = job.get_subset(asset_selection=keys, asset_check_selection=None if checks else set())

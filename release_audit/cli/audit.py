@@ -16,8 +16,9 @@ def audit_and_show(
     earlier = set(home.published.glob("*"))
     with display.progress():
         from release_audit.defs.run import audit_extract
+        from release_audit.gate.advice import next_step
 
-        outcome, verdict, message = audit_extract(home, extract, policy_file, restore)
+        outcome, verdict, report, message = audit_extract(home, extract, policy_file, restore)
     if message:
         display.complain(message)
     # A passing verdict is not shown for a run that then failed to publish.
@@ -30,8 +31,8 @@ def audit_and_show(
             if verdict.passed:
                 display.say(f"{'Already published' if folder in earlier else 'Published'}: {folder}")
             else:
-                display.say(f"Nothing was published. {verdict.next_step}")
-            if (report := home.private / verdict.extract / "report.html").exists():
+                display.say(f"Nothing was published. {next_step(home, verdict, policy_file)}")
+            if report:
                 display.say(f"Report: {report}")
             if verdict.input["quarantined"]:
                 display.say(f"Quarantined rows: {home.private / verdict.extract / 'quarantine.csv'}")

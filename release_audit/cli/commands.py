@@ -23,7 +23,9 @@ app = typer.Typer(
 HomeOption = Annotated[
     Path | None, typer.Option("--home", help="The home folder. Default: RELEASE_AUDIT_HOME, else ./audit-home.")
 ]
-Extract = Annotated[Path, typer.Argument(help="A CSV, Parquet, JSON Lines or xlsx file, or a folder of parts.")]
+Extract = Annotated[
+    Path, typer.Argument(help="A CSV, Parquet, JSON Lines or xlsx file, a folder of parts, or the key of an extract.")
+]
 PolicyOption = Annotated[Path | None, typer.Option("--policy", help="A policy to use in place of the home's.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, to standard output.")]
 
@@ -93,8 +95,9 @@ def ui(
     home: HomeOption = None,
 ) -> None:
     """Start Dagster's UI, and the daemon that audits new files in inbox/."""
-    from release_audit.defs.build import build_definitions
     from release_audit.defs.instance import open_instance
+    from release_audit.defs.schedule import check_schedule
+    from release_audit.policy.loading import load_policy
 
     try:
         socket.create_server(("127.0.0.1", port)).close()
@@ -104,7 +107,7 @@ def ui(
         ) from None
     place = Home.locate(home)
     open_instance(place).dispose()
-    build_definitions(place)  # A faulty policy is better reported here than by a failed code location.
+    check_schedule(load_policy(place.policy))  # While the steward is still at the terminal.
     display.say(f"Open http://127.0.0.1:{port}, and put extracts in {place.inbox}. Ctrl-C stops.")
     os.chdir(place.dagster)
     settings = {"DAGSTER_HOME": str(place.dagster), "RELEASE_AUDIT_HOME": str(place.root)}

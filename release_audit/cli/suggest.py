@@ -4,13 +4,12 @@ from pathlib import Path
 
 from release_audit.cli import display
 from release_audit.core import wording
-from release_audit.core.errors import GateError, PolicyError
-from release_audit.engine.shards import Runner
-from release_audit.report.render import write_report
+from release_audit.gate.advice import command
+from release_audit.report.suggested import report_suggestions
 from release_audit.store.extracts import admit
 from release_audit.store.home import Home
 from release_audit.store.ledger import Ledger
-from release_audit.suggest.findings import SUGGESTIONS, Suggestion, Suggestions
+from release_audit.suggest.findings import Suggestion, Suggestions
 from release_audit.suggest.search import suggest_forms
 from release_audit.workspace import Workspace
 
@@ -19,19 +18,18 @@ def suggest_and_show(home: Home, extract: Path, policy_file: Path | None, as_jso
     work, ledger = Workspace(home, *admit(home, extract, policy_file)), Ledger(home)
     with display.progress() as progress:
         found = suggest_forms(work, ledger, progress)
+        progress("updating the report", 0)
         with home.run_lock():
-            work.write_record(SUGGESTIONS, found.model_dump(mode="json"))
-            try:
-                progress("updating the report", 0)
-                report = write_report(work, ledger, Runner())
-            except (GateError, PolicyError):
-                report = None  # There is no audit under this policy yet; its report will have them.
+            report = report_suggestions(work, ledger, found)
     for note in found.notes:
         display.complain(note, "yellow")
     if as_json:
         print(found.model_dump_json(indent=2))
         return found
     _show(found)
+    if found.suggestions:
+        again = command("run", home, found.extract, policy_file)
+        display.say(f"Put one form's lines in the policy, in place of those keys, and audit again with {again}.")
     if report:
         display.say(f"Report: {report}")
     return found
@@ -55,7 +53,6 @@ def _show(found: Suggestions) -> None:
     for number, each in numbered.items():
         display.say(f"# {number}: {', '.join(each.purposes)}", "bold")
         display.say(each.policy_lines + "\n")
-    display.say("Put one form's lines in the policy, in place of those keys, and audit again.")
 
 
 def _show_traces(numbered: dict[int, Suggestion]) -> None:

@@ -1,111 +1,202 @@
-"""The graph. An asset calls one function and records what it returns."""
+"""The graph. A step calls one function, and records what it returns."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import dagster as dg
 
 from release_audit import preparation
 from release_audit.attackers.registry import ATTACKERS
-from release_audit.attackers.trial import Attacker
+from release_audit.defs.audit import POLICY_JOB, Audit
 from release_audit.defs.metadata import result_metadata, verdict_metadata
-from release_audit.defs.resources import AuditResource, Outcome, progress_of, tag_outcome
+from release_audit.defs.outcomes import Outcome, policy_tag
+from release_audit.defs.schedule import check_schedule
+from release_audit.defs.step import Step
+from release_audit.defs.values import Made, Value
 from release_audit.engine.shards import Runner
+from release_audit.gate.advice import next_step
 from release_audit.gate.judge import decide, judge, run_attacker
 from release_audit.gate.publish import publish
 from release_audit.report.render import write_report
+from release_audit.store.extracts import register_frame
+from release_audit.store.ledger import Ledger
+from release_audit.store.verdict import Verdict
+from release_audit.workspace import Workspace
 
-JOB = "audit_extract"
+Events = Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult | dg.AssetObservation]
 
-extracts = dg.DynamicPartitionsDefinition(name="extracts")
-
-Materialized = dg.MaterializeResult[None]
-
-
-def _asset(group: str, kind: str, **options: Any) -> Callable[[Callable[..., Materialized]], dg.AssetsDefinition]:
-    return lambda function: dg.asset(partitions_def=extracts, group_name=group, kinds={kind}, **options)(function)
+_WITHIN_LIMIT, _BELOW_THRESHOLD = "within_limit", "risk_below_threshold"
 
 
-@_asset("prepare", "polars")
-def raw_trajectories(context: dg.AssetExecutionContext, audit: AuditResource) -> Materialized:
-    """The extract's person, time and position columns, as they stand. Undeclared columns are never kept."""
-    return dg.MaterializeResult(metadata=audit.perform(context, preparation.ingest))
+def policy(step: Step) -> Events:
+    """The policy in force. When it changes, what was made under the last one shows as stale."""
+    if step.context.job_name == step.audit.named(POLICY_JOB):
+        step.guard(check_schedule)
+    digest, file = step.guard(policy_tag), dg.MetadataValue.path(step.policy_file or step.home.policy)
+    yield dg.MaterializeResult(metadata={"file": file, "digest": digest}, data_version=dg.DataVersion(digest))
 
 
-@_asset("prepare", "pandera", deps=[raw_trajectories])
-def validated_trajectories(context: dg.AssetExecutionContext, audit: AuditResource) -> Materialized:
+def raw_trajectories(step: Step) -> Events:
+    """The extract's person, time and position columns, as they stand. Undeclared columns are never read."""
+    if step.audit.source:
+        name = f"{step.audit.name}-{step.context.partition_key if step.audit.partitions else ''}"
+        step.extract = step.guard(lambda _policy: register_frame(step.home, name, step.inputs.pop("source")))
+    yield _prepared(step, lambda work, _ledger: preparation.ingest(work))
+
+
+def validated_trajectories(step: Step) -> Events:
     """The usable rows. Bad ones are listed, by row number and reason, in the extract's quarantine.csv."""
-    return dg.MaterializeResult(metadata=audit.perform(context, preparation.validate))
+    yield _prepared(step, lambda work, _ledger: preparation.validate(work))
 
 
-@_asset("prepare", "h3", deps=[validated_trajectories])
-def places(context: dg.AssetExecutionContext, audit: AuditResource) -> Materialized:
+def places(step: Step) -> Events:
     """Each visit's place: an H3 cell, a place or zone of your own, or a cloaking rectangle."""
-    return dg.MaterializeResult(metadata=audit.perform(context, preparation.find_places))
+    yield _prepared(step, lambda work, _ledger: preparation.find_places(work))
 
 
-@_asset("prepare", "parquet", deps=[places])
-def release_candidate(context: dg.AssetExecutionContext, audit: AuditResource) -> Materialized:
+def release_candidate(step: Step) -> Events:
     """The exact table that would be published, in the policy's form. Density is charged to the budget here."""
-    runner = Runner(progress=progress_of(context))
+    yield _prepared(step, partial(preparation.build_candidate, runner=Runner(progress=step.progress())))
+
+
+def attackers(step: Step) -> Events:
+    """All in one step, so that they index the candidate once under any executor."""
+    for attacker in ATTACKERS:
+        step.name, key = attacker.name, step.audit.key(attacker.name)
+        checked = dg.AssetCheckKey(key, _WITHIN_LIMIT) in step.context.selected_asset_check_keys
+        if not checked and key not in step.context.selected_asset_keys:
+            continue
+        result = step.perform(partial(run_attacker, attacker=attacker, progress=step.progress()))
+        if key in step.context.selected_asset_keys:
+            yield _made(step, result_metadata(result))
+        if checked:
+            passed, finding = (
+                (True, f"Does not apply. {result}") if isinstance(result, str) else (result.passed, result.finding)
+            )
+            yield dg.AssetCheckResult(asset_key=key, passed=passed, description=f"{step.extract}: {finding}")
+
+
+def audit_report(step: Step) -> Events:
+    """One HTML file to read and sign. It comes before the verdict, so a blocked release has one too."""
+    report = step.perform(partial(write_report, runner=Runner(progress=step.progress())))
+    metadata = {"report": dg.MetadataValue.path(report)}
+    yield _made(step, metadata, Made(step.extract or "", report), step.context.run.run_id)
+
+
+def risk_verdict(step: Step) -> Events:
+    """Whether the candidate meets the policy against every attacker. Recorded in the ledger, whether or not it does."""
+    key, report = step.audit.key(step.name), getattr(step.inputs["audit_report"], "report", None)
+    recorded = key in step.context.selected_asset_keys
+
+    def decide_and_advise(work: Workspace, ledger: Ledger) -> tuple[Verdict, str]:
+        verdict = (decide if recorded else judge)(work, ledger)
+        return verdict, next_step(step.home, verdict, step.policy_file)
+
+    verdict, advice = step.perform(decide_and_advise)
+    metadata = verdict_metadata(verdict, advice) | ({"report": dg.MetadataValue.path(report)} if report else {})
+    if recorded and verdict.passed:
+        yield _made(step, metadata, Made(verdict.extract, report))
+    elif recorded:  # Dagster paints whatever is materialized green.
+        partition = step.context.partition_key if step.audit.partitions else None
+        yield dg.AssetObservation(key, verdict.headline, metadata, partition)
+    if step.context.selected_asset_check_keys:
+        yield dg.AssetCheckResult(
+            passed=verdict.passed,
+            description=f"{verdict.extract}: {verdict.headline}",
+            metadata=metadata,
+            severity=dg.AssetCheckSeverity["WARN" if not verdict.passed and step.is_published() else "ERROR"],
+        )
+    if not verdict.passed:
+        raise step.failure(Outcome.BLOCKED, _last_words(verdict.headline, advice, report and f"Report: {report}"))
+
+
+def published_release(step: Step) -> Events:
+    """The release's folder in published/. Written only under a passing verdict on these very bytes, and only once."""
+    folder = step.perform(partial(publish, restore=step.resource.restore))
+    report = getattr(step.inputs["risk_verdict"], "report", None)
+    step.conclude(
+        Outcome.PUBLISHED,
+        _last_words(f"Passed, and published in {folder}. It may be shared.", report and f"Report: {report}"),
+    )
+    yield _made(step, {"folder": dg.MetadataValue.path(folder)}, folder)
+
+
+def _last_words(*lines: str | None) -> str:
+    return "\n".join(filter(None, lines))
+
+
+def _prepared(step: Step, action: Callable[[Workspace, Ledger], Mapping[str, Any]]) -> dg.MaterializeResult[Value]:
+    return _made(step, step.perform(action))
+
+
+def _made(
+    step: Step, metadata: Mapping[str, Any], value: Value | None = None, *varies: str
+) -> dg.MaterializeResult[Value]:
+    """Its data version changes with the extract, the policy and what was found."""
+    version = hashlib.sha256(repr((step.extract, step.policy_sha256, metadata, varies)).encode()).hexdigest()
     return dg.MaterializeResult(
-        metadata=audit.perform(context, lambda work: preparation.build_candidate(work, audit.ledger(), runner))
+        asset_key=step.audit.key(step.name),
+        value=value or Made(step.extract or ""),
+        metadata={"extract": step.extract, **metadata},
+        data_version=dg.DataVersion(version[:16]),
     )
 
 
-def _attacker_asset(attacker: Attacker) -> dg.AssetsDefinition:
-    @_asset("attack", "numba", name=attacker.name, description=attacker.description, deps=[release_candidate])
-    def attack(context: dg.AssetExecutionContext, audit: AuditResource) -> Materialized:
-        result = audit.perform(context, lambda work: run_attacker(work, audit.ledger(), attacker, progress_of(context)))
-        return dg.MaterializeResult(metadata=result_metadata(result))
+def build_assets(audit: Audit) -> list[dg.AssetsDefinition]:
+    def check(asset: str, name: str, description: str, blocking: bool = False) -> dg.AssetCheckSpec:
+        return dg.AssetCheckSpec(
+            name, asset=audit.key(asset), description=description, blocking=blocking, partitions_def=audit.partitions
+        )
 
-    return attack
+    def define(
+        body: Callable[[Step], Events],
+        group: str,
+        kind: str,
+        reads: Sequence[str] = (),
+        follows: Sequence[str] = (),
+        checks: Sequence[dg.AssetCheckSpec] = (),
+    ) -> dg.AssetsDefinition:
+        """A step `reads` the values of some assets, and reads those that it `follows` from the home."""
+        described = descriptions if body is attackers else {body.__name__: body.__doc__}
+        ins = {name: dg.AssetIn(audit.key(name)) for name in reads}
+        if body is raw_trajectories and audit.source:
+            ins["source"] = dg.AssetIn(audit.source.key)
+        shared: dict[str, Any] = {"io_manager_key": audit.named("audit_values"), "is_required": False, "kinds": {kind}}
 
+        @dg.multi_asset(
+            name=audit.named(body.__name__),
+            outs={
+                name: dg.AssetOut(key=audit.key(name), description=text, **shared) for name, text in described.items()
+            },
+            ins=ins,
+            deps=list(map(audit.key, follows)),
+            check_specs=checks,
+            can_subset=bool(checks),
+            group_name=audit.named(group),
+            partitions_def=None if body is policy else audit.partitions,
+            required_resource_keys={audit.named("audit")},
+        )
+        def compute(context: dg.OpExecutionContext, **inputs: Any) -> Events:
+            yield from Step(audit, context, body.__name__, inputs).run(body)
 
-attackers = [_attacker_asset(attacker) for attacker in ATTACKERS]
+        return compute
 
-
-@_asset("gate", "html", deps=attackers)
-def audit_report(context: dg.AssetExecutionContext, audit: AuditResource) -> Materialized:
-    """One HTML file to read and sign. It follows the attackers, not the verdict, so a blocked release has one too."""
-    runner = Runner(progress=progress_of(context))
-    report = audit.perform(context, lambda work: write_report(work, audit.ledger(), runner))
-    return dg.MaterializeResult(metadata={"report": dg.MetadataValue.path(report)})
-
-
-@_asset("gate", "duckdb", deps=attackers)
-def risk_verdict(context: dg.AssetExecutionContext, audit: AuditResource) -> Materialized:
-    """Whether the candidate meets the policy against every attacker. Recorded in the ledger."""
-    verdict = audit.perform(context, lambda work: decide(work, audit.ledger()))
-    if not verdict.passed:
-        tag_outcome(context, Outcome.BLOCKED)
-    return dg.MaterializeResult(metadata=verdict_metadata(verdict))
-
-
-@dg.asset_check(asset=risk_verdict, blocking=True, partitions_def=extracts)
-def risk_below_threshold(context: dg.AssetCheckExecutionContext, audit: AuditResource) -> dg.AssetCheckResult:
-    """Shows the gate's decision. The publisher enforces it for itself, whether or not this check runs."""
-    verdict = audit.perform(context, lambda work: judge(work, audit.ledger()))
-    if not verdict.passed:
-        tag_outcome(context, Outcome.BLOCKED)
-    return dg.AssetCheckResult(passed=verdict.passed, description=verdict.headline, metadata=verdict_metadata(verdict))
-
-
-@_asset("gate", "parquet", deps=[risk_verdict, audit_report])
-def published_release(context: dg.AssetExecutionContext, audit: AuditResource) -> Materialized:
-    """The release in published/. Written only under a passing verdict on these very bytes, and only once."""
-    folder = audit.perform(context, lambda work: publish(work, audit.ledger(), audit.restore))
-    tag_outcome(context, Outcome.PUBLISHED)
-    return dg.MaterializeResult(metadata={"folder": dg.MetadataValue.path(folder)})
-
-
-ASSETS = [
-    raw_trajectories,
-    validated_trajectories,
-    places,
-    release_candidate,
-    *attackers,
-    audit_report,
-    risk_verdict,
-    published_release,
-]
+    descriptions: dict[str, str | None] = {attacker.name: attacker.description for attacker in ATTACKERS}
+    limits = [
+        check(name, _WITHIN_LIMIT, "Whether this attacker stays within the gate's limit.") for name in descriptions
+    ]
+    decision = "Shows the gate's decision. The publisher enforces it for itself, whether or not this check runs."
+    threshold = check("risk_verdict", _BELOW_THRESHOLD, decision, blocking=True)
+    return [
+        define(policy, "prepare", "toml"),
+        define(raw_trajectories, "prepare", "polars", follows=["policy"]),
+        define(validated_trajectories, "prepare", "pandera", ["raw_trajectories"]),
+        define(places, "prepare", "h3", ["validated_trajectories"]),
+        define(release_candidate, "prepare", "parquet", ["places"], ["policy"]),
+        define(attackers, "attack", "numba", ["release_candidate"], checks=limits),
+        define(audit_report, "gate", "html", ["release_candidate"], [*descriptions]),
+        define(risk_verdict, "gate", "duckdb", ["audit_report"], [*descriptions, "policy"], [threshold]),
+        define(published_release, "gate", "parquet", ["risk_verdict", "release_candidate"]),
+    ]

@@ -1,135 +1,111 @@
-"""Unattended runs: a sensor and a schedule that both audit what is new in inbox/."""
+"""Unattended runs: sensors and a schedule. Each reads the policy anew, so that no edit of it needs a restart."""
 
 import json
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import dagster as dg
-from filelock import FileLock, Timeout
 
-from release_audit.core.errors import PolicyError
-from release_audit.defs.assets import ASSETS, JOB, extracts
-from release_audit.defs.resources import OUTCOME_TAG, PARTITION_TAG, Outcome, was_terminated
+from release_audit.core.errors import AuditError
+from release_audit.defs.audit import JOB, POLICY_JOB, Audit
+from release_audit.defs.inbox import Inbox
+from release_audit.defs.outcomes import build_closers, policy_tag
+from release_audit.defs.schedule import Times, times_of
 from release_audit.policy.loading import load_policy
 from release_audit.settings import Policy
-from release_audit.store.extracts import KEY
-from release_audit.store.files import write_whole
 from release_audit.store.home import Home
-from release_audit.store.inbox import complete_extracts
 
-POLICY_TAG = "policy"
-ATTEMPTS = 3
+Tick = Iterator[dg.RunRequest | dg.SkipReason]
 
 _LOOK_EVERY_SECONDS = 10
-_LAUNCH_SECONDS = 120
-_LONGEST_PAUSE = 30  # between attempts, in multiples of that
-_ENDED = (Outcome.BLOCKED, Outcome.UNUSABLE)
-_OUR_ASSETS = {asset.key for asset in ASSETS}
+_RUNNING: dict[str, Any] = {
+    "minimum_interval_seconds": _LOOK_EVERY_SECONDS,
+    "default_status": dg.DefaultSensorStatus.RUNNING,
+}
 
 
-def policy_tags(policy: Policy) -> dict[str, str]:
-    """What a run carries, so that the inbox knows which policy an extract has been audited under."""
-    return {POLICY_TAG: policy.sha256[:12]}
+def build_automation(audit: Audit, assets: Collection[dg.AssetKey], jobs: Sequence[Any]) -> dg.Definitions:
+    # A faulty policy must not keep the code location from loading.
+    loaded = _read(audit.home) if audit.home.policy.exists() else Policy()
+    times = times_of(loaded) if isinstance(loaded, Policy) else None
 
+    @dg.sensor(name=audit.named("home_sensor"), jobs=jobs, **_RUNNING)
+    def home_sensor(context: dg.SensorEvaluationContext) -> Tick:
+        """Lists the files in inbox/, checks the policy when it changes, and keeps a changed schedule until a reload."""
+        policy, now = _read(audit.home.create()), time.time()
+        state = policy_tag(policy) + _schedule_fault(policy) if isinstance(policy, Policy) else policy
+        before, looked = json.loads(context.cursor) if context.cursor else (None, now)
+        context.update_cursor(json.dumps([state, now]))
+        if state != (
+            before or _shown_policy(audit, context.instance) or (isinstance(policy, Policy) and policy_tag(policy))
+        ):
+            yield dg.RunRequest(job_name=audit.named(POLICY_JOB))
+        if isinstance(policy, Policy) and not audit.source:
+            inbox, wanted = Inbox(audit, assets, context.instance), times_of(policy)
+            if wanted and wanted != times and wanted.next_after(looked).timestamp() <= now:
+                yield from inbox.claim(inbox.waiting(policy)[0])
+            else:
+                inbox.list_extracts(policy)
 
-def build_sensor(home: Home, job_name: str) -> dg.SensorDefinition:
-    @dg.sensor(
-        job_name=job_name, minimum_interval_seconds=_LOOK_EVERY_SECONDS, default_status=dg.DefaultSensorStatus.RUNNING
+    @dg.sensor(name=audit.named("inbox_sensor"), job_name=audit.named(JOB), **_RUNNING)
+    def inbox_sensor(context: dg.SensorEvaluationContext) -> Tick:
+        """Audits each complete file in inbox/, unless the policy says watch = false."""
+        yield from request_runs(Inbox(audit, assets, context.instance))
+
+    @dg.schedule(
+        times.cron if times else "0 6 * * *",
+        name=audit.named("inbox_schedule"),
+        job_name=audit.named(JOB),
+        execution_timezone=loaded.input.timezone if isinstance(loaded, Policy) else None,
+        default_status=dg.DefaultScheduleStatus["RUNNING" if times else "STOPPED"],
     )
-    def inbox_sensor(context: dg.SensorEvaluationContext) -> Iterator[dg.RunRequest | dg.SkipReason]:
-        """Lists each complete file in inbox/ as an extract, and audits it unless the policy says watch = false."""
-        yield from request_runs(home, context.instance, scheduled=False)
-
-    return inbox_sensor
-
-
-def build_schedule(home: Home, job_name: str) -> dg.ScheduleDefinition:
-    policy = load_policy(home.policy) if home.policy.exists() else Policy()
-
-    def inbox_schedule(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest | dg.SkipReason]:
+    def inbox_schedule(context: dg.ScheduleEvaluationContext) -> Tick:
         """Audits the new files in inbox/ at the times that the policy's [inbox] schedule gives."""
-        yield from request_runs(home, context.instance, scheduled=True)
+        if isinstance(policy := _read(audit.home.create()), Policy) and times_of(policy) != times:
+            yield dg.SkipReason(
+                "The policy's schedule has changed, and is kept. Reload the definitions to see it here."
+            )
+        else:
+            yield from request_runs(Inbox(audit, assets, context.instance), scheduled=True)
 
+    sensors = [home_sensor, *build_closers(audit, assets)]
+    if audit.source:
+        return dg.Definitions(sensors=sensors)
+    return dg.Definitions(sensors=[inbox_sensor, *sensors], schedules=[inbox_schedule])
+
+
+def request_runs(inbox: Inbox, scheduled: bool = False) -> Sequence[dg.RunRequest | dg.SkipReason]:
+    if not isinstance(policy := _read(inbox.audit.home.create()), Policy):
+        return [dg.SkipReason(f"Nothing is audited until the policy is repaired. {policy}")]
+    requests, notes = inbox.waiting(policy)
+    if requests and not scheduled and not policy.inbox.watch:
+        names = ", ".join(str(request.partition_key) for request in requests)
+        return [dg.SkipReason(" ".join([f"Waiting for {_awaited(times_of(policy))}: {names}.", *notes]))]
+    return inbox.claim(requests) or [dg.SkipReason(" ".join(notes) or "There is nothing new to audit in inbox/.")]
+
+
+def _awaited(times: Times | None) -> str:
+    if times:
+        return f"the schedule, at {times.next_after(time.time()):%Y-%m-%d %H:%M %Z}"
+    return "a person, since the policy has watch = false and no usable schedule"
+
+
+def _read(home: Home) -> Policy | str:
+    """The policy, or what is wrong with it."""
     try:
-        return dg.schedule(
-            policy.inbox.schedule or "0 6 * * *",
-            job_name=job_name,
-            execution_timezone=policy.input.timezone,
-            default_status=dg.DefaultScheduleStatus["RUNNING" if policy.inbox.schedule else "STOPPED"],
-        )(inbox_schedule)
-    except dg.DagsterInvalidDefinitionError:
-        raise PolicyError(f'{home.policy}: [inbox] schedule must be five cron fields, such as "0 6 * * 1".') from None
+        policy_tag(policy := load_policy(home.policy))  # which reads the files that it names
+    except AuditError as error:
+        return str(error)
+    return policy
 
 
-def request_runs(
-    home: Home, instance: dg.DagsterInstance, scheduled: bool
-) -> list[dg.RunRequest] | list[dg.SkipReason]:
-    """A run for each complete extract that is unpublished and has no outcome under the current policy."""
-    policy = load_policy(home.create().policy)
-    with FileLock(home.private / "inbox.lock"):
-        keys, notes = complete_extracts(home, policy.inbox.settle_seconds)
-        instance.add_dynamic_partitions(extracts.name or "", keys)
-        _end_dead_runs(home, instance)
-        waiting = (
-            [key for key in keys if not (home.published / key).exists()] if scheduled or policy.inbox.watch else []
-        )
-        requests = _unclaimed(home, [request for key in waiting if (request := _request(instance, key, policy))])
-    return requests or [dg.SkipReason(" ".join(notes) or "There is nothing new to audit in inbox/.")]
+def _schedule_fault(policy: Policy) -> str:
+    return policy.inbox.schedule if policy.inbox.schedule and not times_of(policy) else ""
 
 
-def _request(instance: dg.DagsterInstance, key: str, policy: Policy) -> dg.RunRequest | None:
-    tags = policy_tags(policy)
-    earlier = _audits(instance, dg.RunsFilter(tags={PARTITION_TAG: key}))
-    if earlier and _was_stopped(instance, earlier[0].dagster_run):
-        return None  # Under any policy, it waits for a person to start it again.
-    if any(record.dagster_run.tags.get(OUTCOME_TAG) == Outcome.PUBLISHED for record in earlier):
-        return None  # Its folder has another name, or has been taken away since.
-    runs = [record for record in earlier if record.dagster_run.tags.get(POLICY_TAG) == tags[POLICY_TAG]]
-    outcomes = [record.dagster_run.tags.get(OUTCOME_TAG) for record in runs]
-    if len(runs) - outcomes.count(Outcome.UNAVAILABLE) >= ATTEMPTS or set(outcomes) & set(_ENDED):
-        return None
-    pause = _LAUNCH_SECONDS * min(len(runs), _LONGEST_PAUSE)
-    if any(not run.dagster_run.is_finished or time.time() - run.update_timestamp.timestamp() < pause for run in runs):
-        return None
-    # A run key is spent even by a run that crashes, so each attempt has its own.
-    return dg.RunRequest(f"{key} {tags[POLICY_TAG]} {len(runs) + 1}", tags=tags, partition_key=key)
-
-
-def _audits(instance: dg.DagsterInstance, which: dg.RunsFilter) -> list[dg.RunRecord]:
-    """Runs of our job or of our assets alone, newest first. Other jobs may share the instance and the partitions."""
-    return [
-        record
-        for record in instance.get_run_records(which)
-        if (run := record.dagster_run).job_name == JOB or (run.asset_selection and run.asset_selection <= _OUR_ASSETS)
-    ]
-
-
-def _was_stopped(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
-    cancelled = run.status in (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED)
-    return cancelled or run.tags.get(OUTCOME_TAG) == Outcome.STOPPED or was_terminated(instance, run.run_id)
-
-
-def _unclaimed(home: Home, requests: list[dg.RunRequest]) -> list[dg.RunRequest]:
-    """Dagster keeps the sensor's run keys apart from the schedule's, so both could start the same run."""
-    path, now = home.private / "claims.json", time.time()
-    stored = json.loads(path.read_bytes()) if path.exists() else {}
-    claims = {run_key: when for run_key, when in stored.items() if now - when < _LAUNCH_SECONDS}
-    fresh = [request for request in requests if request.run_key not in claims]
-    write_whole(path, json.dumps(claims | {request.run_key: now for request in fresh}).encode())
-    return fresh
-
-
-def _end_dead_runs(home: Home, instance: dg.DagsterInstance) -> None:
-    """A killed run stays "started" for ever, and would hold up the queue. It no longer holds the lock."""
-    statuses = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
-    for record in _audits(instance, dg.RunsFilter(statuses=statuses)):
-        run = record.dagster_run
-        extract, age = run.tags.get(PARTITION_TAG, ""), time.time() - record.update_timestamp.timestamp()
-        if KEY.fullmatch(extract) and (home.private / extract).exists() and age > _LAUNCH_SECONDS:
-            with suppress(Timeout), home.run_lock().acquire(timeout=0):
-                stopped = _was_stopped(instance, run)
-                (instance.report_run_canceled if stopped else instance.report_run_failed)(run, "Its process has gone.")
-                instance.add_run_tags(
-                    run.run_id, {OUTCOME_TAG: (Outcome.STOPPED if stopped else Outcome.CRASHED).value}
-                )
+def _shown_policy(audit: Audit, instance: dg.DagsterInstance) -> str | None:
+    latest = instance.get_latest_materialization_event(audit.key("policy"))
+    return (
+        str(latest.asset_materialization.metadata["digest"].value) if latest and latest.asset_materialization else None
+    )

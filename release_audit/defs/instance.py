@@ -26,6 +26,12 @@ compute_logs:
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
 """
+_QUIET = """\
+# A run's events are in the UI. Without this, each is also printed.
+python_logs:
+  python_log_level: CRITICAL
+"""
+SETTINGS += _QUIET
 
 WORKSPACE = """\
 load_from:
@@ -42,6 +48,9 @@ def open_instance(home: Home) -> dg.DagsterInstance:
         for name, content in (("dagster.yaml", SETTINGS), ("workspace.yaml", WORKSPACE)):
             if not (home.dagster / name).exists():
                 write_whole(home.dagster / name, content.encode())
+        settings = (home.dagster / "dagster.yaml").read_bytes()
+        if b"python_logs" not in settings:  # as an earlier version wrote them
+            write_whole(home.dagster / "dagster.yaml", b"\n".join([settings.rstrip(), _QUIET.encode()]))
         return dg.DagsterInstance.from_config(str(home.dagster))
 
 

@@ -17,6 +17,7 @@ def result_metadata(result: Result | str) -> dict[str, Any]:
         "passed": result.passed,
         "finding": result.finding,
         "against_limit": result.against_limit,
+        **({"risk_over_limit": _over_limit(result)} if result.limit and result.value is not None else {}),
         **result.figures,
     }
     for name in metadata.keys() & {"attacks", "game"}:
@@ -29,15 +30,23 @@ def result_metadata(result: Result | str) -> dict[str, Any]:
     return metadata
 
 
-def verdict_metadata(verdict: Verdict) -> dict[str, Any]:
+def _over_limit(result: Result) -> float:
+    """Puts every measure on one scale, on which 1 is the limit."""
+    return (result.value or 0) / result.limit if result.limit else 0.0
+
+
+def verdict_metadata(verdict: Verdict, next_step: str) -> dict[str, Any]:
+    """Dagster plots each number across extracts, so only risks are given as numbers."""
     rows = [f"| {name} | {result.outcome} | {result.against_limit} |" for name, result in verdict.attackers.items()]
     return {
+        "extract": verdict.extract,
         "verdict": verdict.headline,
-        "next_step": verdict.next_step,
+        "next_step": next_step,
         "deciding_attacker": verdict.deciding_attacker,
         "attackers": dg.MetadataValue.md("\n".join(["| Attacker | Result | Risk |", "|---|---|---|", *rows])),
-        "people": verdict.candidate["people"],
-        "rows": verdict.candidate["rows"],
+        "risk_over_limit": max(map(_over_limit, verdict.attackers.values()), default=0.0),
+        **({} if verdict.mean_risk is None else {"mean_risk": verdict.mean_risk}),
+        "candidate": f"{verdict.candidate['rows']:,} rows, {verdict.candidate['people']:,} people",
         "candidate_sha256": verdict.candidate_sha256,
         "policy_sha256": verdict.policy_sha256,
     }

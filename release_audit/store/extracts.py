@@ -1,46 +1,72 @@
 """The extracts that a home knows, each by a key."""
 
 import hashlib
+import io
 import os
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 
+import polars as pl
 from filelock import FileLock, Timeout
 
 from release_audit.core.errors import InputError
+from release_audit.core.frames import UserFrame
 from release_audit.ingest.folders import folder_values, parts_of
 from release_audit.policy.loading import load_policy
 from release_audit.settings import Policy
-from release_audit.store.files import write_whole
+from release_audit.store.files import replacing, sha256_of, write_whole
 from release_audit.store.home import Home
 
 KEY = re.compile(r"[a-z0-9][a-z0-9_-]*-[0-9a-f]{12}")
 
+_FRAME = "frame.parquet"
+
 
 def admit(home: Home, extract: Path, policy_file: Path | None) -> tuple[str, Policy]:
-    """Register an extract that a command names. Returns its key, and the policy to audit it under."""
-    parts_of(extract)  # A mistyped path or policy should not leave a new home behind.
+    """Register an extract that a command names, by its path or key. Returns the key, and the policy to use."""
+    key = present_key(home, str(extract)) if KEY.fullmatch(str(extract)) and not extract.exists() else None
+    parts_of(source_of(home, key) if key else extract)  # A mistyped path or policy should not leave a new home behind.
     policy = load_policy(policy_file or home.create().policy)
-    return register(home.create(), extract), policy
+    return key or register(home.create(), extract), policy
 
 
-def register(home: Home, extract: Path, wait: bool = True) -> str:
+def register(home: Home, extract: Path, wait: bool = True, in_run: bool = False) -> str:
     """Remember where an extract is, and return its key: its name, and a hash of its content.
 
     A home knows the same content by one key at a time. That follows the file's name until the ledger holds a release
-    or a charge under it. `wait` says whether a change of key may wait for a running audit.
+    or a charge under it. A change of key needs the run lock: `wait` says whether to wait for it, and `in_run` that
+    the caller holds it.
     """
     digests = {}
     for part in parts_of(extract):
         try:
-            with part.open("rb") as file:
-                digests[_path_in(extract, part)] = hashlib.file_digest(file, "sha256").hexdigest()
+            digests[_path_in(extract, part)] = sha256_of(part)
         except OSError as error:
             raise InputError(f"Cannot read {part}: {error.strerror}.") from None
-    name, (of_files, of_all) = _safe_name(extract), _hashes(home, digests)
+    name = Path(os.path.normpath(extract.absolute())).name  # A link goes by its own name.
+    stem = re.sub(r"(\.[a-z]\w{1,6}){1,2}$", "", name.lower())
+    return _enter(home, _safe_name(stem), digests, extract.absolute(), wait, in_run)
+
+
+def register_frame(home: Home, name: str, frame: object) -> str:
+    """Keep a Polars, pandas or Arrow frame as an extract, until `purge`. The caller holds the run lock."""
+    given, content = UserFrame(frame, "The source"), io.BytesIO()
+    # One chunk and fixed groups, so that the same frame gives the same bytes, and so the same key.
+    table = pl.DataFrame([given.column(column).rechunk() for column in given.names])
+    table.write_parquet(content, compression="lz4", statistics=False, row_group_size=1 << 18)
+    digests = {"": hashlib.sha256(content.getbuffer()).hexdigest()}
+    key = _enter(home, _safe_name(name), digests, Path(_FRAME), wait=False, in_run=True)
+    with replacing(home.private / key / _FRAME) as partial:
+        partial.write_bytes(content.getbuffer())
+    return key
+
+
+def _enter(home: Home, name: str, digests: Mapping[str, str], source: Path, wait: bool, in_run: bool) -> str:
+    of_files, of_all = _hashes(home, digests)
     with FileLock(home.private / "home.lock"):
         # Folders' values are data too. They enter the key once the same files come again under other values.
         first = _folder_of(home, of_files)
@@ -50,11 +76,11 @@ def register(home: Home, extract: Path, wait: bool = True) -> str:
         if not (folder / "arrived").exists():
             write_whole(folder / "arrived", datetime.now(UTC).isoformat().encode())
         write_whole(folder / "content", of_all.encode())
-        write_whole(folder / "source", os.fsencode(extract.absolute()))
-    return folder.name if name_of(home, folder.name) == name else _rename(home, folder.name, name, wait)
+        write_whole(folder / "source", os.fsencode(source))
+    return folder.name if name_of(home, folder.name) == name else _rename(home, folder.name, name, wait, in_run)
 
 
-def _rename(home: Home, key: str, name: str, wait: bool) -> str:
+def _rename(home: Home, key: str, name: str, wait: bool, in_run: bool) -> str:
     from release_audit.store.ledger import Ledger
 
     def is_published(key: str) -> bool:
@@ -65,7 +91,8 @@ def _rename(home: Home, key: str, name: str, wait: bool) -> str:
         return key
     try:
         # A run that went on under the old key could be charged, and so could another under the new one.
-        with home.run_lock().acquire(timeout=-1 if wait else 0), FileLock(home.private / "home.lock"):
+        turn = nullcontext() if in_run else home.run_lock().acquire(timeout=-1 if wait else 0)
+        with turn, FileLock(home.private / "home.lock"):
             folder = home.private / (key := present_key(home, key) or key)
             if is_published(key):
                 return key
@@ -89,7 +116,8 @@ def name_of(home: Home, key: str) -> str:
 
 
 def source_of(home: Home, key: str) -> Path:
-    return Path(os.fsdecode((home.private / key / "source").read_bytes()))
+    """Where an extract is. A frame lies in its own folder, and moves with it."""
+    return home.private / key / os.fsdecode((home.private / key / "source").read_bytes())
 
 
 def arrival_of(home: Home, key: str) -> datetime:
@@ -137,8 +165,6 @@ def _hashes(home: Home, digests: Mapping[str, str]) -> tuple[str, str]:
     return of_files, of_all
 
 
-def _safe_name(extract: Path) -> str:
-    name = Path(os.path.normpath(extract.absolute())).name  # A link goes by its own name.
-    stem = re.sub(r"(\.[a-z]\w{1,6}){1,2}$", "", name.lower())
-    plain = unicodedata.normalize("NFKD", stem).encode("ascii", "ignore").decode()
+def _safe_name(name: str) -> str:
+    plain = unicodedata.normalize("NFKD", name.lower()).encode("ascii", "ignore").decode()
     return re.sub(r"[^a-z0-9_]+", "-", plain)[:60].strip("-_") or "extract"

@@ -10,7 +10,7 @@ import psutil
 
 from release_audit.core.errors import HomeError, InputError
 from release_audit.ingest.folders import is_data, is_unfinished, parts_of
-from release_audit.store.extracts import present_key, register, source_of
+from release_audit.store.extracts import KEY, present_key, register, source_of
 from release_audit.store.files import write_whole
 from release_audit.store.home import Home
 
@@ -43,6 +43,17 @@ def complete_extracts(home: Home, settle_seconds: float) -> tuple[list[str], lis
     write_whole(memo, json.dumps(known).encode())
     keys = (present_key(home, known[state]) or known[state] for state in sorted(known))
     return list(dict.fromkeys(keys)), notes
+
+
+def extract_named(home: Home, name: str, settle_seconds: float) -> str:
+    """The key of the extract that a person means: by its key, or by its name in inbox/."""
+    if KEY.fullmatch(name) and (key := present_key(home, name)):
+        return key
+    if name not in {path.name for path in home.inbox.iterdir() if is_data(path)}:
+        raise InputError(f"{name} is neither the key of an extract nor the name of a file in {home.inbox}.")
+    if _being_written(home.inbox / name, settle_seconds):
+        raise InputError(f"{name} is still arriving. Try again once it has lain unchanged for {settle_seconds:g} s.")
+    return register(home, home.inbox / name, in_run=True)
 
 
 def _state(extract: Path) -> str:

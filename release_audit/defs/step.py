@@ -1,0 +1,151 @@
+"""What every step does around its work: find the extract and the policy, keep errors clean, and conclude."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
+from typing import Any, TypeVar
+
+import dagster as dg
+from polars.exceptions import PanicException
+
+from release_audit.core.errors import (
+    AuditError,
+    ClusterError,
+    GateError,
+    HomeError,
+    UnfinishedError,
+    describe_crash,
+    machine_fault,
+)
+from release_audit.defs.audit import Audit
+from release_audit.defs.outcomes import STOPPED, Outcome, conclude, policy_tag, tag, tag_policy, was_terminated
+from release_audit.defs.resources import AuditResource, steps_log
+from release_audit.defs.values import Made
+from release_audit.policy.loading import load_policy
+from release_audit.settings import Policy
+from release_audit.store.extracts import present_key
+from release_audit.store.home import Home
+from release_audit.store.inbox import extract_named
+from release_audit.store.ledger import Ledger
+from release_audit.workspace import Workspace
+
+T = TypeVar("T")
+
+_LOG_EVERY_SECONDS = 10
+
+
+class _ReleaseStandsError(Exception):
+    """Ends a step without a failure, which Dagster would show against a release that is still there."""
+
+
+@dataclass
+class Step:
+    audit: Audit
+    context: dg.OpExecutionContext
+    name: str
+    inputs: dict[str, Any]
+    extract: str | None = None
+    policy_sha256: str | None = None  # of the last action
+
+    @property
+    def resource(self) -> AuditResource:
+        resource: AuditResource = getattr(self.context.resources, self.audit.named("audit"))
+        return resource
+
+    @property
+    def home(self) -> Home:
+        return Home(Path(self.resource.home))
+
+    @property
+    def policy_file(self) -> Path | None:
+        return Path(self.resource.policy_file) if self.resource.policy_file else None
+
+    def run(self, body: Callable[["Step"], Iterator[T]]) -> Iterator[T]:
+        try:
+            yield from body(self)
+        except _ReleaseStandsError:
+            return
+
+    def perform(self, action: Callable[[Workspace, Ledger], T]) -> T:
+        """Act on the extract under the policy as it is now."""
+
+        def act(policy: Policy) -> T:
+            self.extract = self.extract or self._find_extract(policy)
+            tag(self.audit, self.context.instance, self.context.run.run_id, extract=self.extract)
+            work = Workspace(self.home, self.extract, policy, self.resource.memory)
+            self.policy_sha256 = work.policy_sha256
+            return action(work, self.resource.ledger())
+
+        steps_log.info("%s", self.name, extra={"share": 0.0})
+        return self.guard(act)
+
+    def guard(self, action: Callable[[Policy], T]) -> T:
+        """Let no error carry a person's data into a log."""
+        if was_terminated(self.context.instance, self.context.run.run_id):
+            raise self.failure(Outcome.STOPPED, STOPPED)
+        try:
+            return action(self._policy())
+        except (HomeError, ClusterError) as error:
+            outcome, message = Outcome.UNAVAILABLE, str(error)
+        except (GateError, UnfinishedError) as error:
+            outcome, message = Outcome.BLOCKED, f"Blocked: {error}"
+        except AuditError as error:
+            outcome, message = Outcome.UNUSABLE, str(error)
+        except (Exception, PanicException) as error:
+            fault = machine_fault(error)
+            outcome, message = (Outcome.UNAVAILABLE, fault) if fault else (Outcome.CRASHED, describe_crash(error))
+        # Raised out here, the failure has no chained exception for Dagster to write down.
+        raise self.failure(outcome, message)
+
+    def conclude(self, outcome: Outcome | None, words: str) -> None:
+        self.resource.end_turn()
+        conclude(self.audit, self.context.instance, self.context.run, outcome, words)
+
+    def failure(self, outcome: Outcome, words: str) -> Exception:
+        self.conclude(outcome, words)
+        if outcome in (Outcome.BLOCKED, Outcome.UNUSABLE) and self.is_published():
+            return _ReleaseStandsError()
+        return dg.Failure(words, {"outcome": outcome.value}, allow_retries=False)
+
+    def is_published(self) -> bool:
+        """Whether Dagster shows a release of this extract for the run's partition, and it is still in published/."""
+        partitions = [self.context.partition_key] if self.context.has_partition_key else None
+        if not self.context.has_assets_def or not (partitions or self.extract):
+            return False
+        which = dg.AssetRecordsFilter(self.audit.key("published_release"), asset_partitions=partitions)
+        records = self.context.instance.fetch_materializations(which, limit=1).records
+        shown = records[0].asset_materialization.metadata if records and records[0].asset_materialization else {}
+        if "folder" not in shown or (self.audit.source and shown["extract"].value != self.extract):
+            return False
+        return Path(str(shown["folder"].value)).exists()
+
+    def progress(self) -> Callable[[float], None]:
+        """Tells the command line of every advance, and Dagster's log of one now and then."""
+        logged = monotonic()
+
+        def report(share: float) -> None:
+            nonlocal logged
+            steps_log.info("%s", self.name, extra={"share": share})
+            if monotonic() - logged > _LOG_EVERY_SECONDS:
+                self.context.instance.report_engine_event(f"{self.name}: {share:.0%} is done.", self.context.run)
+                logged = monotonic()
+
+        return report
+
+    def _policy(self) -> Policy:
+        digest = ""
+        try:
+            digest = policy_tag(policy := load_policy(self.policy_file or self.home.policy))
+        finally:
+            tag_policy(self.audit, self.context.instance, self.context.run.run_id, digest)
+        self.home.create()
+        return policy
+
+    def _find_extract(self, policy: Policy) -> str:
+        named = {value.extract for value in self.inputs.values() if isinstance(value, Made)}
+        if not named and not self.audit.source:
+            return extract_named(self.home, self.context.partition_key, policy.inbox.settle_seconds)
+        if len(named) != 1:
+            raise GateError("The earlier steps are missing, or are about different extracts. Materialize them again.")
+        return present_key(self.home, key := named.pop()) or key

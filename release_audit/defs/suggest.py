@@ -1,0 +1,52 @@
+"""The search for passing forms, as a job. It is no asset, since a job that selects every asset should not run it."""
+
+from pathlib import Path
+
+import dagster as dg
+
+from release_audit.defs.audit import SUGGEST_JOB, Audit
+from release_audit.defs.step import Step
+from release_audit.defs.values import Values
+from release_audit.report.suggested import report_suggestions
+from release_audit.store.ledger import Ledger
+from release_audit.suggest.findings import Suggestion, Suggestions
+from release_audit.suggest.search import suggest_forms
+from release_audit.workspace import Workspace
+
+
+def build_suggest_job(audit: Audit) -> dg.JobDefinition:
+    @dg.op(name=audit.named("suggest"), required_resource_keys={audit.named("audit")}, out=dg.Out(dg.Nothing))
+    def suggest(context: dg.OpExecutionContext) -> None:
+        partition = context.partition_key if context.has_partition_key else None
+        step = Step(
+            audit, context, "suggest", {"raw": Values(audit.home).stored(audit.key("raw_trajectories"), partition)}
+        )
+        progress = step.progress()
+
+        def search(work: Workspace, ledger: Ledger) -> tuple[Suggestions, Path | None]:
+            found = suggest_forms(work, ledger, lambda _stage, share: progress(share))
+            return found, report_suggestions(work, ledger, found)
+
+        found, report = step.perform(search)
+        for number, each in enumerate(found.suggestions, start=1):
+            context.instance.report_engine_event(f"# {number}: {_describe(each)}\n{each.policy_lines}", context.run)
+        ending = (
+            f"The forms above of {found.extract} passed every attacker. Put one form's lines in the policy, in place "
+            "of those keys, and audit again."
+            if found.suggestions
+            else "No form of this extract passes and keeps enough. It needs more people, or another gate."
+        )
+        step.conclude(None, "\n".join([ending, *found.notes, *([f"Report: {report}"] if report else [])]))
+
+    @dg.job(name=audit.named(SUGGEST_JOB), partitions_def=audit.partitions, executor_def=dg.in_process_executor)
+    def job() -> None:
+        """Lists forms of an extract that would pass. Pick the extract as the partition; the forms end the run's log."""
+        suggest()
+
+    return job
+
+
+def _describe(form: Suggestion) -> str:
+    kept = f"; keeps {form.utility.visits_kept:.0%} of visits" if form.utility else ""
+    shown = f"; shows {form.accuracy.shown:.0%} of visits" if form.accuracy else ""
+    return f"{', '.join(form.purposes)} ({form.summary}{kept}{shown})"
