@@ -9,12 +9,12 @@ import dagster as dg
 
 from release_audit import preparation
 from release_audit.attackers.registry import ATTACKERS
-from release_audit.defs.audit import POLICY_JOB, Audit
-from release_audit.defs.metadata import result_metadata, verdict_metadata
+from release_audit.defs.audit import POLICY_JOB, SUGGEST_JOB, Audit
+from release_audit.defs.metadata import result_metadata, risk_metadata, verdict_metadata
 from release_audit.defs.outcomes import Outcome, policy_tag
 from release_audit.defs.schedule import check_schedule
 from release_audit.defs.step import Step
-from release_audit.defs.values import Made, Value
+from release_audit.defs.values import Made
 from release_audit.engine.shards import Runner
 from release_audit.gate.advice import next_step
 from release_audit.gate.judge import decide, judge, run_attacker
@@ -75,14 +75,16 @@ def attackers(step: Step) -> Events:
             passed, finding = (
                 (True, f"Does not apply. {result}") if isinstance(result, str) else (result.passed, result.finding)
             )
-            yield dg.AssetCheckResult(asset_key=key, passed=passed, description=f"{step.extract}: {finding}")
+            yield dg.AssetCheckResult(
+                asset_key=key, passed=passed, description=f"{step.extract}: {finding}", metadata=risk_metadata(result)
+            )
 
 
 def audit_report(step: Step) -> Events:
     """One HTML file to read and sign. It comes before the verdict, so a blocked release has one too."""
     report = step.perform(partial(write_report, runner=Runner(progress=step.progress())))
     metadata = {"report": dg.MetadataValue.path(report)}
-    yield _made(step, metadata, Made(step.extract or "", report), step.context.run.run_id)
+    yield _made(step, metadata, varies=step.context.run.run_id, value=Made(step.extract, report))
 
 
 def risk_verdict(step: Step) -> Events:
@@ -97,7 +99,7 @@ def risk_verdict(step: Step) -> Events:
     verdict, advice = step.perform(decide_and_advise)
     metadata = verdict_metadata(verdict, advice) | ({"report": dg.MetadataValue.path(report)} if report else {})
     if recorded and verdict.passed:
-        yield _made(step, metadata, Made(verdict.extract, report))
+        yield _made(step, metadata, value=Made(verdict.extract, report))
     elif recorded:  # Dagster paints whatever is materialized green.
         partition = step.context.partition_key if step.audit.partitions else None
         yield dg.AssetObservation(key, verdict.headline, metadata, partition)
@@ -109,6 +111,8 @@ def risk_verdict(step: Step) -> Events:
             severity=dg.AssetCheckSeverity["WARN" if not verdict.passed and step.is_published() else "ERROR"],
         )
     if not verdict.passed:
+        if "release-audit suggest" in advice:
+            advice += f" The job {step.audit.named(SUGGEST_JOB)} shows the same forms here."
         raise step.failure(Outcome.BLOCKED, _last_words(verdict.headline, advice, report and f"Report: {report}"))
 
 
@@ -120,27 +124,26 @@ def published_release(step: Step) -> Events:
         Outcome.PUBLISHED,
         _last_words(f"Passed, and published in {folder}. It may be shared.", report and f"Report: {report}"),
     )
-    yield _made(step, {"folder": dg.MetadataValue.path(folder)}, folder)
+    yield _made(step, {"folder": dg.MetadataValue.path(folder)}, value=folder)
 
 
 def _last_words(*lines: str | None) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _prepared(step: Step, action: Callable[[Workspace, Ledger], Mapping[str, Any]]) -> dg.MaterializeResult[Value]:
-    return _made(step, step.perform(action))
+def _prepared(step: Step, action: Callable[[Workspace, Ledger], Mapping[str, Any]]) -> dg.MaterializeResult[Any]:
+    facts = step.perform(action)
+    return _made(step, facts, value=Made(step.extract))
 
 
-def _made(
-    step: Step, metadata: Mapping[str, Any], value: Value | None = None, *varies: str
-) -> dg.MaterializeResult[Value]:
+def _made(step: Step, metadata: Mapping[str, Any], varies: str = "", **value: Any) -> dg.MaterializeResult[Any]:
     """Its data version changes with the extract, the policy and what was found."""
     version = hashlib.sha256(repr((step.extract, step.policy_sha256, metadata, varies)).encode()).hexdigest()
     return dg.MaterializeResult(
         asset_key=step.audit.key(step.name),
-        value=value or Made(step.extract or ""),
         metadata={"extract": step.extract, **metadata},
         data_version=dg.DataVersion(version[:16]),
+        **value,
     )
 
 
@@ -187,7 +190,10 @@ def build_assets(audit: Audit) -> list[dg.AssetsDefinition]:
     limits = [
         check(name, _WITHIN_LIMIT, "Whether this attacker stays within the gate's limit.") for name in descriptions
     ]
-    decision = "Shows the gate's decision. The publisher enforces it for itself, whether or not this check runs."
+    decision = (
+        "The gate's decision, which the publisher enforces for itself. The latest execution may be about another "
+        "extract than yours: see Partitions."
+    )
     threshold = check("risk_verdict", _BELOW_THRESHOLD, decision, blocking=True)
     return [
         define(policy, "prepare", "toml"),

@@ -90,7 +90,7 @@ class Inbox:
 
     def _began(self, run: dg.DagsterRun) -> bool:
         steps, assets, first = run.step_keys_to_execute, run.asset_selection, "raw_trajectories"
-        return (not steps or self.audit.named(first) in steps) and (assets is None or self.audit.key(first) in assets)
+        return (not steps or self.audit.named(first) in steps) and (not assets or self.audit.key(first) in assets)
 
     def _was_stopped(self, run: dg.DagsterRun) -> bool:
         stopped = own_tags(self.audit, run).get("outcome") == Outcome.STOPPED

@@ -1,10 +1,15 @@
 """The Dagster instance, which lives in the home."""
 
-from collections.abc import Mapping
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import dagster as dg
 from dagster._core.instance.ref import InstanceRef
+from dagster._core.storage.event_log.sqlite import sqlite_event_log
+from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME, SqliteEventLogStorage
+from dagster._core.storage.sql import create_engine
 from filelock import FileLock
 
 from release_audit.store.files import write_whole
@@ -52,6 +57,29 @@ def open_instance(home: Home) -> dg.DagsterInstance:
         if b"python_logs" not in settings:  # as an earlier version wrote them
             write_whole(home.dagster / "dagster.yaml", b"\n".join([settings.rstrip(), _QUIET.encode()]))
         return dg.DagsterInstance.from_config(str(home.dagster))
+
+
+@contextmanager
+def index_kept_open(instance: dg.DagsterInstance | None) -> Iterator[None]:
+    """Dagster opens SQLite anew for each event, and the last to close a file writes all of its log back.
+
+    A run's own file is left to that, since the UI watches it for changes.
+    """
+    with ExitStack() as stack:
+        if instance and isinstance(events := instance.event_log_storage, SqliteEventLogStorage):
+            index = stack.enter_context(closing(sqlite3.connect(events.path_for_shard(INDEX_SHARD_NAME))))
+            index.execute("PRAGMA schema_version").fetchall()
+        yield
+
+
+def reuse_engines() -> None:
+    """Dagster also makes a new SQLAlchemy engine for each query, which compiles it again. For our own process only."""
+    engines: dict[str, Any] = {}
+
+    def engine_for(url: str, **options: Any) -> Any:
+        return engines.get(url) or engines.setdefault(url, create_engine(url, **options))
+
+    vars(sqlite_event_log)["create_engine"] = engine_for
 
 
 class HomeInstance(dg.DagsterInstance):

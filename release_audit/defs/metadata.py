@@ -17,7 +17,7 @@ def result_metadata(result: Result | str) -> dict[str, Any]:
         "passed": result.passed,
         "finding": result.finding,
         "against_limit": result.against_limit,
-        **({"risk_over_limit": _over_limit(result)} if result.limit and result.value is not None else {}),
+        **risk_metadata(result),
         **result.figures,
     }
     for name in metadata.keys() & {"attacks", "game"}:
@@ -30,9 +30,11 @@ def result_metadata(result: Result | str) -> dict[str, Any]:
     return metadata
 
 
-def _over_limit(result: Result) -> float:
-    """Puts every measure on one scale, on which 1 is the limit."""
-    return (result.value or 0) / result.limit if result.limit else 0.0
+def risk_metadata(*results: Result | str) -> dict[str, float]:
+    """The worst of these risks, on one scale for every measure: 1 is the limit."""
+    measured = [result for result in results if isinstance(result, Result)]
+    ratios = [result.value / result.limit for result in measured if result.limit and result.value is not None]
+    return {"risk_over_limit": max(ratios)} if ratios else {}
 
 
 def verdict_metadata(verdict: Verdict, next_step: str) -> dict[str, Any]:
@@ -44,7 +46,7 @@ def verdict_metadata(verdict: Verdict, next_step: str) -> dict[str, Any]:
         "next_step": next_step,
         "deciding_attacker": verdict.deciding_attacker,
         "attackers": dg.MetadataValue.md("\n".join(["| Attacker | Result | Risk |", "|---|---|---|", *rows])),
-        "risk_over_limit": max(map(_over_limit, verdict.attackers.values()), default=0.0),
+        **risk_metadata(*verdict.attackers.values()),
         **({} if verdict.mean_risk is None else {"mean_risk": verdict.mean_risk}),
         "candidate": f"{verdict.candidate['rows']:,} rows, {verdict.candidate['people']:,} people",
         "candidate_sha256": verdict.candidate_sha256,

@@ -12,6 +12,7 @@ from dagster_duckdb import DuckDBResource
 from filelock import FileLock, Timeout
 from pydantic import Field, PrivateAttr
 
+from release_audit.defs.instance import index_kept_open
 from release_audit.store.home import Home
 from release_audit.store.ledger import SETTINGS, Ledger
 
@@ -41,7 +42,8 @@ class AuditResource(dg.ConfigurableResource):  # type: ignore[type-arg]
             while not _take_turn(lock, home, context.instance, run_id):
                 time.sleep(0.1)
         try:
-            yield self
+            with index_kept_open(context.instance):
+                yield self
         finally:
             self._memory.clear()
             with suppress(OSError):  # Without its turn a run may be overtaken, and the gate then blocks it.

@@ -9,7 +9,7 @@ from dagster._core.errors import DagsterExecutionInterruptedError
 
 from release_audit.defs.audit import JOB, Audit
 from release_audit.defs.build import build_pipeline
-from release_audit.defs.instance import open_instance
+from release_audit.defs.instance import index_kept_open, open_instance, reuse_engines
 from release_audit.defs.outcomes import STOPPED, Outcome, close, conclude, policy_tag
 from release_audit.store.extracts import admit
 from release_audit.store.home import Home
@@ -26,7 +26,8 @@ class Ending(NamedTuple):
 def audit_extract(home: Home, extract: Path, policy_file: Path | None = None, restore: bool = False) -> Ending:
     (key, policy), audit, run_id = admit(home, extract, policy_file), Audit(home), str(uuid4())
     config = {"home": str(home.root), "policy_file": policy_file and str(policy_file.absolute()), "restore": restore}
-    with open_instance(home) as instance:
+    reuse_engines()
+    with open_instance(home) as instance, index_kept_open(instance):
         instance.add_dynamic_partitions("extracts", [key])
         try:
             result = (

@@ -14,6 +14,7 @@ from release_audit.core.errors import (
     ClusterError,
     GateError,
     HomeError,
+    InputError,
     UnfinishedError,
     describe_crash,
     machine_fault,
@@ -45,8 +46,9 @@ class Step:
     context: dg.OpExecutionContext
     name: str
     inputs: dict[str, Any]
-    extract: str | None = None
-    policy_sha256: str | None = None  # of the last action
+    extract: str = ""  # once it is known
+    policy_sha256: str = ""  # of the last action
+    _tagged: str | None = None
 
     @property
     def resource(self) -> AuditResource:
@@ -71,8 +73,9 @@ class Step:
         """Act on the extract under the policy as it is now."""
 
         def act(policy: Policy) -> T:
-            self.extract = self.extract or self._find_extract(policy)
-            tag(self.audit, self.context.instance, self.context.run.run_id, extract=self.extract)
+            if not self.policy_sha256:
+                self.extract = self.extract or self._find_extract(policy)
+                tag(self.audit, self.context.instance, self.context.run.run_id, extract=self.extract)
             work = Workspace(self.home, self.extract, policy, self.resource.memory)
             self.policy_sha256 = work.policy_sha256
             return action(work, self.resource.ledger())
@@ -138,11 +141,15 @@ class Step:
         try:
             digest = policy_tag(policy := load_policy(self.policy_file or self.home.policy))
         finally:
-            tag_policy(self.audit, self.context.instance, self.context.run.run_id, digest)
+            if digest != self._tagged:
+                tag_policy(self.audit, self.context.instance, self.context.run.run_id, digest)
+            self._tagged = digest
         self.home.create()
         return policy
 
     def _find_extract(self, policy: Policy) -> str:
+        if self.audit.partitions and not self.context.has_partition_key:
+            raise InputError("No extract was picked. Choose one as the run's partition.")
         named = {value.extract for value in self.inputs.values() if isinstance(value, Made)}
         if not named and not self.audit.source:
             return extract_named(self.home, self.context.partition_key, policy.inbox.settle_seconds)

@@ -24,6 +24,10 @@ def test_a_week_of_work(tmp_path):
     assert verdict == json.loads((tmp_path / "home/private" / verdict["extract"] / "verdict.json").read_text())
     assert stat.S_IMODE((tmp_path / "home/private").stat().st_mode) == 0o700
 
+    advised = command("run", verdict["extract"], *home)
+    assert advised.returncode == 3
+    assert f"`release-audit suggest {verdict['extract']} --home {tmp_path / 'home'}`" in advised.stdout
+
     published = command("run", tmp_path / "[bold]crowded.parquet", *home)
     (folder,) = (tmp_path / "home/published").iterdir()
     assert published.returncode == 0
@@ -32,7 +36,7 @@ def test_a_week_of_work(tmp_path):
     (folder / "data.csv").write_text("")
     assert command("verify", folder, *home).returncode == 3
     lines = command("history", *home).stdout.splitlines()
-    assert [line.split()[3] for line in lines if "-" in line] == ["blocked", "published"]
+    assert [line.split()[3] for line in lines if "-" in line] == ["blocked", "blocked", "published"]
 
 
 def test_init_never_overwrites_a_policy(tmp_path):

@@ -12,14 +12,16 @@ import pytest
 
 from release_audit.attacks import knowledge
 from release_audit.core.errors import GateError
-from release_audit.defs import assets
+from release_audit.defs.audit import JOB, Audit
+from release_audit.defs.build import build_pipeline
+from release_audit.defs.values import Made
 from release_audit.engine import shards
 from release_audit.gate.purge import purge
 from release_audit.gate.verify import verify_release
 from release_audit.store.ledger import Ledger
 from tests.scenes import ATTACKS, CROWDED, PREPARE, RISKY, Scene, command, visits
 
-AUDIT = [*PREPARE, *ATTACKS, "risk_verdict"]
+AUDIT = [*PREPARE, *ATTACKS, "audit_report", "risk_verdict"]
 
 
 @pytest.fixture
@@ -53,9 +55,14 @@ def test_a_crowded_extract_is_published_and_passes_again_in_a_fresh_home(scene, 
 
 def test_a_risky_extract_is_blocked_by_the_check(scene):
     assert scene.extract(RISKY).run() == "blocked"
-    (check,) = scene.result.get_asset_check_evaluations()
-    assert (check.passed, check.partition) == (False, scene.key)
-    assert check.description.startswith("Blocked")
+    checks = {check.asset_key.path[-1]: check for check in scene.result.get_asset_check_evaluations()}
+    assert (checks["risk_verdict"].passed, checks["risk_verdict"].partition) == (False, scene.key)
+    assert checks["risk_verdict"].description.startswith(f"{scene.key}: Blocked")
+    assert {name for name in ATTACKS if not checks[name].passed} == {
+        name for name, result in scene.verdict["attackers"].items() if not result["passed"]
+    }
+    assert checks["risk_verdict"].metadata["risk_over_limit"].value == 20
+    assert scene.result.asset_materializations_for_node("risk_verdict") == []
     assert [verdict.passed for verdict in Ledger(scene.home).verdicts()] == [False]
     assert scene.published == []
 
@@ -69,19 +76,19 @@ def test_selecting_only_the_last_asset(scene):
 
 def test_deselecting_the_check(scene):
     assert scene.extract(RISKY).run(checks=False) == "blocked"
-    assert scene.result.is_node_failed("published_release")
+    assert not scene.result.success
     assert scene.published == []
 
 
-def test_a_check_that_only_warns(scene):
-    @dg.asset_check(asset=assets.risk_verdict, blocking=True)
-    def risk_below_threshold():
-        return dg.AssetCheckResult(passed=False, severity=dg.AssetCheckSeverity.WARN)
+def test_a_verdict_asset_that_lets_everything_through(scene):
+    @dg.asset(partitions_def=Audit(scene.home).partitions, io_manager_key="audit_values", deps=["audit_report"])
+    def risk_verdict():
+        return Made(scene.key)
 
-    scene.extract(RISKY)
+    pipeline = build_pipeline(Audit(scene.extract(RISKY).home))
     result = dg.materialize(
-        [*assets.ASSETS, risk_below_threshold],
-        resources={"audit": assets.AuditResource(home=str(scene.home.root))},
+        [risk_verdict, *(asset for asset in pipeline.assets if risk_verdict.key not in asset.keys)],
+        resources=pipeline.resources,
         instance=scene.instance,
         partition_key=scene.key,
         raise_on_error=False,
@@ -114,17 +121,18 @@ def test_reexecuting_only_the_publisher_of_a_blocked_run(scene, monkeypatch):
             assert second.is_node_failed("published_release")
             assert instance.get_run_by_id(second.run_id).tags["outcome"] == "blocked"
         options = dg.ReexecutionOptions(first.run_id, ["raw_trajectories"])
-        inherited = tags | {"outcome": "blocked"}  # as the UI hands them on
+        inherited = instance.get_run_by_id(first.run_id).tags  # as the UI hands them on
+        scene.policy("[gate]\nmax_risk = 0.5")
         with dg.execute_job(job, instance, tags=inherited, reexecution_options=options) as third:
             assert instance.get_run_by_id(third.run_id).tags["outcome"] == ""
+            assert instance.get_run_by_id(third.run_id).tags["policy"] not in ("", inherited["policy"])
     assert scene.published == []
 
 
 def audit_job():
-    from release_audit.defs.build import JOB, build_pipeline
     from release_audit.store.home import Home
 
-    return build_pipeline(Home.locate()).resolve_job_def(JOB)
+    return build_pipeline(Audit(Home.locate())).resolve_job_def(JOB)
 
 
 def test_no_verdict(scene):
@@ -221,6 +229,8 @@ def test_a_release_is_never_changed_or_published_twice(scene):
     assert scene.extract(CROWDED, "renamed.csv").run() == "published"
     assert scene.policy("[release]\nh3_resolution = 9").run(checks=False) == "blocked"
     assert "already published" in scene.verdict["reasons"][0]
+    assert scene.result.success  # A failure would turn the release red.
+    assert scene.result.is_node_skipped("published_release")
     assert state() == before
 
 
