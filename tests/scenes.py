@@ -11,19 +11,22 @@ from tempfile import TemporaryDirectory
 
 import dagster as dg
 import polars as pl
-from release_audit.workspace import Workspace
 
-from release_audit import preparation
 from release_audit.attackers.registry import ATTACKERS
 from release_audit.cli import main
-from release_audit.defs.build import JOB, build_pipeline
+from release_audit.core.errors import AuditError
+from release_audit.defs.audit import JOB, Audit
+from release_audit.defs.build import build_pipeline
+from release_audit.defs.outcomes import outcome_of
 from release_audit.engine.shards import Runner
+from release_audit.gate import steps
+from release_audit.gate.case import open_case
 from release_audit.gate.judge import decide, run_attacker
 from release_audit.gate.publish import publish
 from release_audit.policy.loading import load_policy
+from release_audit.report.render import write_report
 from release_audit.store.extracts import register
 from release_audit.store.home import Home
-from release_audit.store.ledger import Ledger
 
 PLACES = {name: (48.0 + i / 10, 2.0 + i / 7) for i, name in enumerate("ABCDEFGH")}
 MONDAY = datetime(2026, 3, 2, 8)
@@ -57,7 +60,7 @@ class Scene:
     def __init__(self, folder):
         self.home = Home(folder / "home").create()
         self.instance = dg.DagsterInstance.ephemeral()
-        self.key = None
+        self.key = self._unreported = None
 
     def policy(self, text):
         self.home.policy.write_text(text)
@@ -69,24 +72,35 @@ class Scene:
         self.instance.add_dynamic_partitions("extracts", [self.key])
         return self
 
-    def run(self, *assets, checks=True):
-        job = build_pipeline(self.home).resolve_job_def(JOB)
+    def run(self):
+        """The outcome that the job would have."""
+        try:
+            return "published" if self.audit().passed else "blocked"
+        except AuditError as error:
+            outcome, self.log = outcome_of(error)
+            return outcome
+
+    def materialize(self, *assets, checks=True):
+        """Run the job, or some of its assets, in Dagster. Returns the outcome."""
+        job = build_pipeline(Audit(self.home)).resolve_job_def(JOB)
         if assets or not checks:
             keys = {dg.AssetKey(asset) for asset in assets} or set(job.asset_layer.executable_asset_keys)
             job = job.get_subset(asset_selection=keys, asset_check_selection=None if checks else set())
         self.result = job.execute_in_process(instance=self.instance, partition_key=self.key, raise_on_error=False)
+        self.log = "\n".join(map(dg.serialize_value, self.instance.all_logs(self.result.run_id)))
+        self._unreported = None
         return self.instance.get_run_by_id(self.result.run_id).tags.get("outcome")
 
     def audit(self):
         """The job's steps without Dagster or the report, which is much quicker. Returns the verdict."""
-        work, ledger = Workspace(self.home, self.key, load_policy(self.home.policy)), Ledger(self.home)
-        for step in (preparation.ingest, preparation.validate, preparation.find_places):
-            step(work)
-        preparation.build_candidate(work, ledger, Runner())
+        case = self._unreported = open_case(self.home, self.key, load_policy(self.home.policy))
+        for step in (steps.read, steps.validate, steps.place):
+            step(case)
+        steps.build(case, Runner())
         for attacker in ATTACKERS:
-            run_attacker(work, ledger, attacker, lambda _share: None)
-        if (verdict := decide(work, ledger)).passed:
-            publish(work, ledger)
+            run_attacker(case, attacker, lambda _share: None)
+        if (verdict := decide(case)).passed:
+            publish(case)
         return verdict
 
     @property
@@ -107,11 +121,10 @@ class Scene:
 
     @property
     def report(self):
+        if self._unreported:
+            write_report(self._unreported, Runner())
+        self._unreported = None
         return (self.folder / "report.html").read_text()
-
-    @property
-    def log(self):
-        return "\n".join(map(dg.serialize_value, self.instance.all_logs(self.result.run_id)))
 
 
 # Each command gets a process of its own, forked from one that has paid for the imports.

@@ -17,6 +17,7 @@ def result_metadata(result: Result | str) -> dict[str, Any]:
         "passed": result.passed,
         "finding": result.finding,
         "against_limit": result.against_limit,
+        **risk_metadata(result),
         **result.figures,
     }
     for name in metadata.keys() & {"attacks", "game"}:
@@ -29,15 +30,25 @@ def result_metadata(result: Result | str) -> dict[str, Any]:
     return metadata
 
 
-def verdict_metadata(verdict: Verdict) -> dict[str, Any]:
+def risk_metadata(*results: Result | str) -> dict[str, float]:
+    """The worst of these risks, on one scale for every measure: 1 is the limit."""
+    measured = [result for result in results if isinstance(result, Result)]
+    ratios = [result.value / result.limit for result in measured if result.limit and result.value is not None]
+    return {"risk_over_limit": max(ratios)} if ratios else {}
+
+
+def verdict_metadata(verdict: Verdict, next_step: str) -> dict[str, Any]:
+    """Dagster plots each number across extracts, so only risks are given as numbers."""
     rows = [f"| {name} | {result.outcome} | {result.against_limit} |" for name, result in verdict.attackers.items()]
     return {
+        "extract": verdict.extract,
         "verdict": verdict.headline,
-        "next_step": verdict.next_step,
+        "next_step": next_step,
         "deciding_attacker": verdict.deciding_attacker,
         "attackers": dg.MetadataValue.md("\n".join(["| Attacker | Result | Risk |", "|---|---|---|", *rows])),
-        "people": verdict.candidate["people"],
-        "rows": verdict.candidate["rows"],
+        **risk_metadata(*verdict.attackers.values()),
+        **({} if verdict.mean_risk is None else {"mean_risk": verdict.mean_risk}),
+        "candidate": f"{verdict.candidate['rows']:,} rows, {verdict.candidate['people']:,} people",
         "candidate_sha256": verdict.candidate_sha256,
         "policy_sha256": verdict.policy_sha256,
     }

@@ -9,8 +9,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from release_audit.aggregates.settings import Private
 from release_audit.attackers.registry import ATTACKERS
 from release_audit.core import wording
+from release_audit.core.errors import GateError, PolicyError
 from release_audit.engine.shards import Runner
 from release_audit.forms.values import Shows
+from release_audit.gate.advice import next_step
 from release_audit.gate.budget import account
 from release_audit.gate.case import Case
 from release_audit.gate.judge import REPORT, evidence_in, judge
@@ -30,7 +32,7 @@ _PARTS = {
 }
 
 
-def write_report(case: Case, runner: Runner) -> Path:
+def write_report(case: Case, runner: Runner, policy_file: Path | None = None) -> Path:
     """Report on the evidence as it stands, whether or not it passes. Only report.html is ever replaced."""
     from release_audit.report import charts  # Matplotlib takes half a second to import.
 
@@ -60,6 +62,7 @@ def write_report(case: Case, runner: Runner) -> Path:
         measured,
         parts=parts,
         verdict=verdict,
+        next_step=next_step(case.home, verdict, policy_file),
         policy=case.policy,
         summary=case.form.summary(case.policy, places),
         columns=case.form.columns(case.policy, places),
@@ -85,6 +88,15 @@ def write_report(case: Case, runner: Runner) -> Path:
         write_whole(folder / each, page.encode())
     case.dossier.write(REPORT, {"file": name, "on": evidence_in(verdict)})
     return folder / name
+
+
+def report_suggestions(case: Case, found: Suggestions, policy_file: Path | None) -> Path | None:
+    """Keep them, and return a report that shows them. The caller holds the home's run lock."""
+    case.dossier.write(SUGGESTIONS, found.model_dump(mode="json"))
+    try:
+        return write_report(case, Runner(), policy_file)
+    except (GateError, PolicyError):
+        return None  # There is no audit under this policy yet; its report will have them.
 
 
 def _change(verdict: Verdict, ledger: Ledger) -> str:

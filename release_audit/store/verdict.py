@@ -60,11 +60,3 @@ class Verdict(BaseModel):
             if self.passed
             else f"Blocked: {self.reasons[0]}"
         )
-
-    @property
-    def next_step(self) -> str:
-        if self.passed:
-            return f"The release goes to `published/{self.folder}`, and may be shared."
-        if not self.another_form_may_pass:
-            return "Deal with the reason above, then audit again."
-        return "Run `release-audit suggest` on this extract to see forms that would pass, and what each costs."

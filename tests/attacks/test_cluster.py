@@ -62,11 +62,11 @@ def test_a_search_whose_only_copy_is_lost_is_sent_again(local, monkeypatch):
 
 def test_the_policy_names_the_cluster_and_one_without_workers_is_unavailable(local, scene, monkeypatch):
     scene.policy(f"[compute]\ndask_scheduler = '{local.scheduler_address}'").extract(CROWDED)
-    assert scene.run() == "published"
+    assert scene.materialize() == "published"
     assert any(prefix.startswith("run_shard") for prefix in local.scheduler.task_prefixes)
     local.scale(0)
     local.sync(local._correct_state)
     monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 1)
-    assert scene.run("home_work_risk") == "unavailable"
+    assert scene.materialize("home_work_risk") == "unavailable"
     assert "no workers left" in scene.log
-    assert scene.run("risk_verdict") == "blocked"
+    assert scene.materialize("risk_verdict") == "blocked"

@@ -24,6 +24,10 @@ def test_a_week_of_work(tmp_path):
     assert verdict == json.loads((tmp_path / "home/private" / verdict["extract"] / "verdict.json").read_text())
     assert stat.S_IMODE((tmp_path / "home/private").stat().st_mode) == 0o700
 
+    advised = command("run", verdict["extract"], *home)
+    assert advised.returncode == 3
+    assert f"`release-audit suggest {verdict['extract']} --home {tmp_path / 'home'}`" in advised.stdout
+
     published = command("run", tmp_path / "[bold]crowded.parquet", *home)
     (folder,) = (tmp_path / "home/published").iterdir()
     assert published.returncode == 0
@@ -32,7 +36,7 @@ def test_a_week_of_work(tmp_path):
     (folder / "data.csv").write_text("")
     assert command("verify", folder, *home).returncode == 3
     lines = command("history", *home).stdout.splitlines()
-    assert [line.split()[3] for line in lines if "-" in line] == ["blocked", "published"]
+    assert [line.split()[3] for line in lines if "-" in line] == ["blocked", "blocked", "published"]
 
 
 def test_init_never_overwrites_a_policy(tmp_path):
@@ -83,7 +87,7 @@ def test_purge_keeps_verdicts_the_budget_and_what_later_checks_need(scene):
     assert left == {"partitions-irp-200-0.0625.parquet", *(f"{keys[i]}/released.parquet" for i in (2, 4, 5))}
     assert all((scene.home.private / key / name).exists() for key in keys for name in ("verdict.json", "report.html"))
     assert command("history", "--home", scene.home.root).stdout == history
-    assert scene.run("published_release") == "blocked"
+    assert scene.materialize("published_release") == "blocked"
     assert week(0, DENSITY)[0] == week(6, policies[2])[0] == "published"
     assert scene.verdict["attackers"]["intersection_risk"]["earlier_releases"] == 1
     assert len(Ledger(scene.home).charges()) == 1

@@ -64,7 +64,7 @@ def test_random_cloaking_is_blocked_though_everyone_is_in_a_crowd(scene):
     rows = visits((30, "AAAA")).with_columns(shift=pl.Series(np.tile([0, 0.003, 0.006, 0.009], 30)))
     south, west = pl.col("lat") - pl.col("shift"), pl.col("lng") - pl.col("shift")
     rows = rows.select("uid", "datetime", south=south, west=west, north=south + 0.012, east=west + 0.012)
-    assert scene.policy(CLOAKED).extract(rows).run(checks=False) == "blocked"
+    assert scene.policy(CLOAKED).extract(rows).materialize(checks=False) == "blocked"
     assert [name for name, result in scene.verdict["attackers"].items() if not result["passed"]] == [
         "intersection_risk"
     ]

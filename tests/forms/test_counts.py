@@ -31,7 +31,7 @@ def test_a_few_active_people_block_counts_that_are_safe_for_most(scene):
     crowd = visits(*((24, place * 30) for place in "ABCDEFGH")).with_columns(uid=pl.format("{} {}", "uid", "datetime"))
     active = visits(*((1, place * 30) for place in "ABCDEFGH"))
     scene.policy("[release]\nform = 'counts'").extract(pl.concat([crowd, active]))
-    assert scene.run(checks=False) == "blocked"
+    assert scene.materialize(checks=False) == "blocked"
     result = scene.verdict["attackers"]["membership_risk"]
     assert result["targets"] == "most active"
     assert max(each["auc_high"] for each in result["attacks"] if each["targets"] == "random") < 0.6
@@ -47,7 +47,7 @@ def test_nothing_to_show_is_blocked(scene):
 def test_counts_are_not_published_without_the_membership_attack(scene):
     scene.policy("[release]\nform = 'counts'").extract(CROWDED)
     others = [name for name in ATTACKS if name != "membership_risk"]
-    assert scene.run(*PREPARE, *others, "risk_verdict", "published_release", checks=False) == "blocked"
+    assert scene.materialize(*PREPARE, *others, "risk_verdict", "published_release", checks=False) == "blocked"
     assert scene.published == []
 
 

@@ -48,7 +48,7 @@ def test_it_is_published_under_its_period_with_nothing_else_from_the_data(ready,
 
 
 def test_no_retry_draws_again(ready):
-    ready.run(*PREPARE)
+    ready.materialize(*PREPARE)
     first = (ready.folder / "candidate.parquet").read_bytes()
     for path in ready.folder.glob("*.parquet"):
         path.unlink()
@@ -61,13 +61,13 @@ def test_no_retry_draws_again(ready):
 def test_the_charge_comes_before_the_noise_and_is_not_made_twice(ready, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(mechanisms, "draw", lambda *_: 1 / 0)
-        assert ready.run() == "crashed"
+        assert ready.materialize() == "crashed"
     assert spent(ready) == [0.3]
     assert (ready.run(), spent(ready)) == ("published", [0.3])
 
 
 def test_a_failed_self_check_blocks_and_draws_nothing_anew(ready, monkeypatch):
-    ready.run(*PREPARE)
+    ready.materialize(*PREPARE)
     first, draw = (ready.folder / "candidate.parquet").read_bytes(), Curator.draw
     monkeypatch.setattr(Curator, "draw", lambda self, noise, exact: (draw(self, noise, exact) + exact) / 2)
     assert (ready.run(), ready.published, spent(ready)) == ("blocked", [], [0.3])
@@ -78,9 +78,8 @@ def test_the_budget_governs_repeats_and_is_pinned(ready):
     assert [ready.run(), ready.extract(CROWDED).run()] == ["published"] * 2
     assert ready.published == [FOLDER, f"{FOLDER}-2"]
     next_week, raised = DENSITY.replace("03-02", "03-09"), DENSITY.replace("03-02", "03-09").replace("0.6", "0.9")
-    assert (
-        ready.policy(next_week).extract(visits((30, "A"), start=MONDAY + timedelta(7))).run(checks=False) == "blocked"
-    )
+    ready.policy(next_week).extract(visits((30, "A"), start=MONDAY + timedelta(7)))
+    assert ready.materialize(checks=False) == "blocked"
     assert "overspend" in ready.verdict["reasons"][0] and "overspend" in ready.report
     assert (ready.policy(raised).run(), spent(ready)) == ("blocked", [0.3, 0.3])
     assert ready.policy(raised + "\nreason = 'Board decision 12'").run() == "published"
@@ -138,7 +137,7 @@ def test_it_needs_a_chosen_home_and_its_ledger(scene):
     assert scene.policy(DENSITY).extract(RISKY).run() == "unavailable"
     assert "release-audit init" in scene.log
     scene.home.initialise()
-    scene.run(*PREPARE)
+    scene.materialize(*PREPARE)
     scene.home.ledger.unlink()
     assert (scene.run(), scene.published) == ("unavailable", [])
     assert "Restore it" in scene.log

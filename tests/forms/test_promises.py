@@ -40,7 +40,7 @@ def test_the_presets_suit_every_form(scene, form):
 
 
 def test_it_stops_the_run_even_if_it_is_added_after_the_verdict(scene):
-    scene.policy("[release]\nform = 'flows'").extract(CROWDED).run(*PREPARE, *ATTACKS, "risk_verdict")
+    scene.policy("[release]\nform = 'flows'").extract(CROWDED).materialize(*PREPARE, *ATTACKS, "risk_verdict")
     scene.policy("[release]\nform = 'flows'\nepsilon = 1")
-    assert [scene.run("published_release"), scene.run()] == ["unusable"] * 2
+    assert [scene.materialize("published_release"), scene.run()] == ["unusable"] * 2
     assert "epsilon is for density" in scene.log and scene.published == []

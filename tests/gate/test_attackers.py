@@ -190,7 +190,7 @@ def test_an_overlapping_period_is_blocked_unless_a_reason_is_given(scene):
     scene.extract(CROWDED, "first.csv").run()
     first = scene.key
     assert (
-        scene.extract(visits((30, "EF")).with_columns(uid="x" + pl.col("uid")), "second.csv").run(checks=False)
+        scene.extract(visits((30, "EF")).with_columns(uid="x" + pl.col("uid")), "second.csv").materialize(checks=False)
         == "blocked"
     )
     assert f"overlaps that of {first}" in scene.verdict["reasons"][0]
@@ -203,9 +203,9 @@ def test_an_overlapping_period_is_blocked_unless_a_reason_is_given(scene):
 def test_the_publisher_checks_again_what_was_published_meanwhile(scene):
     from tests.gate.test_publish import AUDIT
 
-    scene.extract(CROWDED, "first.csv").run(*AUDIT)
+    scene.extract(CROWDED, "first.csv").materialize(*AUDIT)
     first = scene.key
     scene.extract(visits((30, "EF")), "second.csv").run()
     scene.key = first
-    assert scene.run("published_release") == "blocked"
+    assert scene.materialize("published_release") == "blocked"
     assert len(scene.published) == 1

@@ -12,26 +12,28 @@ import pytest
 
 from release_audit.attacks import knowledge
 from release_audit.core.errors import GateError
-from release_audit.defs import assets
+from release_audit.defs.audit import JOB, Audit
+from release_audit.defs.build import build_pipeline
+from release_audit.defs.values import Made
 from release_audit.engine import shards
 from release_audit.gate.purge import purge
 from release_audit.gate.verify import verify_release
 from release_audit.store.ledger import Ledger
 from tests.scenes import ATTACKS, CROWDED, PREPARE, RISKY, Scene, command, visits
 
-AUDIT = [*PREPARE, *ATTACKS, "risk_verdict"]
+AUDIT = [*PREPARE, *ATTACKS, "audit_report", "risk_verdict"]
 
 
 @pytest.fixture
 def passed(scene):
     """A passing verdict that is not yet published."""
-    scene.extract(CROWDED).run(*AUDIT)
+    scene.extract(CROWDED).materialize(*AUDIT)
     assert scene.verdict["passed"]
     return scene
 
 
 def test_a_crowded_extract_is_published_and_passes_again_in_a_fresh_home(scene, tmp_path):
-    assert scene.extract(CROWDED.with_columns(name=pl.lit("Ada"))).run() == "published"
+    assert scene.extract(CROWDED.with_columns(name=pl.lit("Ada"))).materialize() == "published"
     folder = scene.home.published / scene.key
     assert sorted(path.name for path in folder.iterdir()) == [
         "METHODS.md",
@@ -46,42 +48,47 @@ def test_a_crowded_extract_is_published_and_passes_again_in_a_fresh_home(scene, 
     assert verify_release(folder, Ledger(scene.home)) == []
 
     again = Scene(tmp_path / "fresh").extract(pl.read_csv(folder / "data.csv"))
-    assert again.run() == "published"
+    assert again.materialize() == "published"
     assert again.release.drop("uid").sort(pl.all()).equals(scene.release.drop("uid").sort(pl.all()))
     assert not set(again.release["uid"]) & set(scene.release["uid"])
 
 
 def test_a_risky_extract_is_blocked_by_the_check(scene):
-    assert scene.extract(RISKY).run() == "blocked"
-    (check,) = scene.result.get_asset_check_evaluations()
-    assert (check.passed, check.partition) == (False, scene.key)
-    assert check.description.startswith("Blocked")
+    assert scene.extract(RISKY).materialize() == "blocked"
+    checks = {check.asset_key.path[-1]: check for check in scene.result.get_asset_check_evaluations()}
+    assert (checks["risk_verdict"].passed, checks["risk_verdict"].partition) == (False, scene.key)
+    assert checks["risk_verdict"].description.startswith(f"{scene.key}: Blocked")
+    assert {name for name in ATTACKS if not checks[name].passed} == {
+        name for name, result in scene.verdict["attackers"].items() if not result["passed"]
+    }
+    assert checks["risk_verdict"].metadata["risk_over_limit"].value == 20
+    assert scene.result.asset_materializations_for_node("risk_verdict") == []
     assert [verdict.passed for verdict in Ledger(scene.home).verdicts()] == [False]
     assert scene.published == []
 
 
 def test_selecting_only_the_last_asset(scene):
-    assert scene.extract(RISKY).run("published_release") == "blocked"
-    scene.run()
-    assert scene.run("published_release") == "blocked"
+    assert scene.extract(RISKY).materialize("published_release") == "blocked"
+    scene.materialize()
+    assert scene.materialize("published_release") == "blocked"
     assert scene.published == []
 
 
 def test_deselecting_the_check(scene):
-    assert scene.extract(RISKY).run(checks=False) == "blocked"
-    assert scene.result.is_node_failed("published_release")
+    assert scene.extract(RISKY).materialize(checks=False) == "blocked"
+    assert not scene.result.success
     assert scene.published == []
 
 
-def test_a_check_that_only_warns(scene):
-    @dg.asset_check(asset=assets.risk_verdict, blocking=True)
-    def risk_below_threshold():
-        return dg.AssetCheckResult(passed=False, severity=dg.AssetCheckSeverity.WARN)
+def test_a_verdict_asset_that_lets_everything_through(scene):
+    @dg.asset(partitions_def=Audit(scene.home).partitions, io_manager_key="audit_values", deps=["audit_report"])
+    def risk_verdict():
+        return Made(scene.key)
 
-    scene.extract(RISKY)
+    pipeline = build_pipeline(Audit(scene.extract(RISKY).home))
     result = dg.materialize(
-        [*assets.ASSETS, risk_below_threshold],
-        resources={"audit": assets.AuditResource(home=str(scene.home.root))},
+        [risk_verdict, *(asset for asset in pipeline.assets if risk_verdict.key not in asset.keys)],
+        resources=pipeline.resources,
         instance=scene.instance,
         partition_key=scene.key,
         raise_on_error=False,
@@ -92,12 +99,12 @@ def test_a_check_that_only_warns(scene):
 
 def test_replacing_upstream_after_a_pass(scene):
     coarse = "[release]\nh3_resolution = 0\ntime_precision = 'day'"
-    scene.policy(coarse).extract(RISKY).run(*AUDIT)
+    scene.policy(coarse).extract(RISKY).materialize(*AUDIT)
     assert scene.verdict["passed"]
-    scene.policy("").run(*PREPARE)
-    assert scene.run("published_release") == "blocked"
-    assert scene.run("risk_verdict", "published_release") == "blocked"
-    assert scene.policy(coarse).run("published_release") == "blocked"
+    scene.policy("").materialize(*PREPARE)
+    assert scene.materialize("published_release") == "blocked"
+    assert scene.materialize("risk_verdict", "published_release") == "blocked"
+    assert scene.policy(coarse).materialize("published_release") == "blocked"
     assert scene.published == []
 
 
@@ -114,27 +121,28 @@ def test_reexecuting_only_the_publisher_of_a_blocked_run(scene, monkeypatch):
             assert second.is_node_failed("published_release")
             assert instance.get_run_by_id(second.run_id).tags["outcome"] == "blocked"
         options = dg.ReexecutionOptions(first.run_id, ["raw_trajectories"])
-        inherited = tags | {"outcome": "blocked"}  # as the UI hands them on
+        inherited = instance.get_run_by_id(first.run_id).tags  # as the UI hands them on
+        scene.policy("[gate]\nmax_risk = 0.5")
         with dg.execute_job(job, instance, tags=inherited, reexecution_options=options) as third:
             assert instance.get_run_by_id(third.run_id).tags["outcome"] == ""
+            assert instance.get_run_by_id(third.run_id).tags["policy"] not in ("", inherited["policy"])
     assert scene.published == []
 
 
 def audit_job():
-    from release_audit.defs.build import JOB, build_pipeline
     from release_audit.store.home import Home
 
-    return build_pipeline(Home.locate()).resolve_job_def(JOB)
+    return build_pipeline(Audit(Home.locate())).resolve_job_def(JOB)
 
 
 def test_no_verdict(scene):
-    scene.extract(CROWDED).run(*PREPARE, *ATTACKS)
-    assert scene.run("published_release") == "blocked"
+    scene.extract(CROWDED).materialize(*PREPARE, *ATTACKS)
+    assert scene.materialize("published_release") == "blocked"
     assert scene.published == []
 
 
 def test_a_missing_attacker(scene):
-    assert scene.extract(CROWDED).run(*PREPARE, *ATTACKS[1:], "risk_verdict", "published_release") == "blocked"
+    assert scene.extract(CROWDED).materialize(*PREPARE, *ATTACKS[1:], "risk_verdict", "published_release") == "blocked"
     assert scene.published == []
 
 
@@ -143,63 +151,63 @@ def test_a_crashed_attacker_voids_its_earlier_pass_and_logs_no_data(passed, monk
         raise ValueError("person " + "u17"[::-1])
 
     monkeypatch.setattr(knowledge, "home_work", crash)
-    assert passed.run() == "crashed"
+    assert passed.materialize() == "crashed"
     assert "ValueError" in passed.log
     assert "person 71u" not in passed.log
-    assert passed.run("published_release") == "blocked"
+    assert passed.materialize("published_release") == "blocked"
     assert passed.published == []
 
 
 def test_an_attacker_past_its_work_limit(scene, monkeypatch):
     monkeypatch.setattr(shards, "WORK_LIMIT", 1)
     monkeypatch.setattr(shards, "WORK_LIMIT_PER_ITEM", 0)
-    assert scene.extract(CROWDED).run(checks=False) == "blocked"
+    assert scene.extract(CROWDED).materialize(checks=False) == "blocked"
     assert "did not finish" in scene.verdict["reasons"][0]
     assert scene.published == []
 
 
 def test_an_empty_extract(scene):
-    assert scene.extract(CROWDED.clear()).run() == "unusable"
-    assert scene.run("published_release") == "blocked"
+    assert scene.extract(CROWDED.clear()).materialize() == "unusable"
+    assert scene.materialize("published_release") == "blocked"
     assert scene.published == []
 
 
 def test_a_policy_tightened_after_the_verdict(passed):
     passed.policy("[gate]\nmax_risk = 0.01")
-    assert passed.run("published_release") == "blocked"
-    assert passed.run("risk_verdict", "published_release", checks=False) == "blocked"
+    assert passed.materialize("published_release") == "blocked"
+    assert passed.materialize("risk_verdict", "published_release", checks=False) == "blocked"
     assert passed.published == []
 
 
 def test_a_candidate_edited_after_the_verdict(passed):
     path = passed.folder / "candidate.parquet"
     pl.concat([pl.read_parquet(path), pl.read_parquet(path).head(1).with_columns(lat=1.0)]).write_parquet(path)
-    assert passed.run("published_release") == "blocked"
-    assert passed.run(*ATTACKS, "risk_verdict", "published_release") == "blocked"
+    assert passed.materialize("published_release") == "blocked"
+    assert passed.materialize(*ATTACKS, "risk_verdict", "published_release") == "blocked"
     assert passed.published == []
 
 
 def test_edited_evidence_and_verdict(scene):
-    scene.extract(RISKY).run()
+    scene.extract(RISKY).materialize()
     for path in scene.folder.glob("*.json"):
         path.write_text(json.dumps(json.loads(path.read_text())).replace('"passed": false', '"passed": true'))
-    assert scene.run("risk_verdict", "published_release", checks=False) == "blocked"
+    assert scene.materialize("risk_verdict", "published_release", checks=False) == "blocked"
     assert scene.published == []
 
 
 def test_records_copied_from_another_extract(passed):
     source = passed.folder
-    passed.extract(RISKY, "other.csv").run(*PREPARE)
+    passed.extract(RISKY, "other.csv").materialize(*PREPARE)
     for path in source.glob("*risk*.json"):
         shutil.copy(path, passed.folder)
-    assert passed.run("published_release") == "blocked"
+    assert passed.materialize("published_release") == "blocked"
     assert passed.published == []
 
 
 def test_an_extract_changed_after_it_was_registered(scene, tmp_path):
     scene.extract(RISKY)
     CROWDED.write_csv(tmp_path / "week.csv")
-    assert scene.run() == "unusable"
+    assert scene.materialize() == "unusable"
     assert scene.published == []
 
 
@@ -207,7 +215,7 @@ def test_one_person_under_many_pseudonyms_is_no_crowd(scene):
     from datetime import timedelta
 
     scene.policy("[release]\npseudonyms = 'per_day'").extract(visits((1, "A" * 30), gap=timedelta(days=1)))
-    assert scene.run() == "blocked"
+    assert scene.materialize() == "blocked"
     assert scene.verdict["candidate"]["pseudonyms"] == 30
     assert scene.verdict["attackers"]["location_risk"]["smallest_crowd"] == 1
 
@@ -216,18 +224,20 @@ def test_a_release_is_never_changed_or_published_twice(scene):
     def state():
         return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in scene.home.published.glob("*/*")}
 
-    scene.extract(CROWDED).run()
+    scene.extract(CROWDED).materialize()
     before = state()
-    assert scene.extract(CROWDED, "renamed.csv").run() == "published"
-    assert scene.policy("[release]\nh3_resolution = 9").run(checks=False) == "blocked"
+    assert scene.extract(CROWDED, "renamed.csv").materialize() == "published"
+    assert scene.policy("[release]\nh3_resolution = 9").materialize(checks=False) == "blocked"
     assert "already published" in scene.verdict["reasons"][0]
+    assert scene.result.success  # A failure would turn the release red.
+    assert scene.result.is_node_skipped("published_release")
     assert state() == before
 
 
 def test_a_crash_before_the_last_move_publishes_nothing_and_a_rerun_finishes(passed, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Path, "rename", lambda *_: 1 / 0)
-        assert passed.run("published_release") == "crashed"
+        assert passed.materialize("published_release") == "crashed"
     assert passed.published == []
     assert "interrupted" in command("history", "--home", passed.home.root).stdout
     purge(passed.home, Ledger(passed.home))
@@ -266,7 +276,7 @@ def test_publishing_to_another_file_system_is_whole_and_flushed(scene, monkeypat
 
 
 def test_verify_notices_any_change(passed, tmp_path):
-    passed.run("published_release")
+    passed.materialize("published_release")
     copy, ledger = shutil.copytree(passed.home.published / passed.key, tmp_path / "copy"), Ledger(passed.home)
     assert verify_release(copy, ledger) == []
     assert verify_release(copy, Ledger(Scene(tmp_path / "other").home)) == [
@@ -289,8 +299,9 @@ def test_own_places_are_published_and_are_part_of_the_policy(scene):
     table = CROWDED.select(
         "uid", "datetime", stop=pl.when(pl.col("lat") < 48.15).then(pl.lit("007")).otherwise(pl.lit("7"))
     )
-    scene.policy("[input]\nlocation_id_col = 'stop'\n[release]\nlocations = 'stops.csv'").extract(table).run(*AUDIT)
+    scene.policy("[input]\nlocation_id_col = 'stop'\n[release]\nlocations = 'stops.csv'").extract(table)
+    scene.materialize(*AUDIT)
     stops.write_text("stop_id;Latitude;Longitude\n007;48,5;2,5\n7;48,7;2,7\n")
-    assert scene.run("published_release") == "blocked"
-    assert scene.run() == "published"
+    assert scene.materialize("published_release") == "blocked"
+    assert scene.materialize() == "published"
     assert sorted(set(scene.release.select("place", "lat").rows())) == [("007", 48.5), ("7", 48.7)]

@@ -83,8 +83,8 @@ def test_the_gate_takes_nothing_on_trust(scene, monkeypatch):
 
 
 def test_too_little_left_is_blocked(scene):
-    assert scene.policy("[release]\nsuppress = true").extract(visits((19, "AB"))).run(checks=False) == "blocked"
+    assert scene.policy("[release]\nsuppress = true").extract(visits((19, "AB"))).materialize(checks=False) == "blocked"
     assert scene.verdict["reasons"][0] == "Suppression leaves nothing of this form."
-    assert scene.extract(visits((20, "A"), (19, "B" * 10)), "other.csv").run(checks=False) == "blocked"
+    assert scene.extract(visits((20, "A"), (19, "B" * 10)), "other.csv").materialize(checks=False) == "blocked"
     assert "keeps only 9.5%" in scene.verdict["reasons"][0]
     assert scene.published == []

@@ -147,11 +147,10 @@ def test_the_tables_of_its_ledger_can_still_be_queried(stored):
             tables = ("verdicts", "attacker_results", "releases", "charges", "measurements")
             return {name: db.sql(f"FROM {name} ORDER BY ALL").pl() for name in tables}
 
+    def parsed(row):
+        return row | {"settings": json.loads(row.get("settings", "{}"))}
+
     before = rows()
     stored.ledger.releases()
     for name, table in rows().items():
-        as_json = [
-            pl.col(each).map_elements(lambda text: str(json.loads(text)), str)
-            for each in {"settings"} & {*table.columns}
-        ]
-        assert table.with_columns(as_json).to_dicts() == before[name].with_columns(as_json).to_dicts(), name
+        assert list(map(parsed, table.to_dicts())) == list(map(parsed, before[name].to_dicts())), name
