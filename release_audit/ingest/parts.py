@@ -14,6 +14,7 @@ from release_audit.core.errors import InputError
 from release_audit.core.values import as_text
 from release_audit.ingest.people import id_text
 from release_audit.ingest.times import ASK_FORMAT, DAY_AND_MONTH, Written, sample_of, shown_order, written_dates
+from release_audit.places import has_rectangles
 from release_audit.settings import Input
 
 _GAP_DAYS = 14
@@ -40,7 +41,7 @@ def naming(number: int, path: str) -> Iterator[str]:
 
 
 def joined(parts: Sequence[Part], settings: Input) -> pl.DataFrame:
-    if len({"south" in part.rows for part in parts}) > 1:
+    if len({has_rectangles(part.rows) for part in parts}) > 1:
         raise InputError("Some parts of the extract have positions, and others have rectangles.")
     if len(parts) > 1 and settings.datetime_format is None:
         _check_day_and_month(parts)

@@ -15,7 +15,7 @@ from release_audit.core.values import as_degrees
 from release_audit.ingest.attributes import read_attribute
 from release_audit.ingest.rows import Rows, usable_rows
 from release_audit.ingest.rules import Rules
-from release_audit.places import EDGES, Locations, centres, within
+from release_audit.places import EDGES, Locations, centres, has_rectangles, within
 from release_audit.settings import Policy, Release
 
 
@@ -31,7 +31,7 @@ def validate_rows(
 ) -> Validated:
     if policy.release.bounds and locations is not None and locations.table["lat"].has_nulls():
         raise InputError("With bounds, each place needs a latitude and a longitude. Give them in [release] locations.")
-    if "south" in raw:  # A visit is at the centre of its rectangle.
+    if has_rectangles(raw):  # A visit is at the centre of its rectangle.
         raw = raw.with_columns(as_degrees(raw[edge]) for edge in EDGES).with_columns(centres())
     usable = usable_rows(raw, Rules.of(policy.input, policy.release.time_precision), locations, more_faults)
     inside = in_domain(usable, policy.release, locations)

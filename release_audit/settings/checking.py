@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from release_audit.core.errors import PolicyError
 from release_audit.settings import Attribute, Input, Policy
 from release_audit.settings.policy import R
+from release_audit.settings.section import nearest
 
 
 def checked(
@@ -28,7 +29,8 @@ def settings_as_policy(settings: Mapping[str, Any], kind: type[R]) -> Policy[R]:
     keys = {key: _plain(value) for key, value in settings.items() if value is not None}
     content = {"input": {key: keys.pop(key) for key in Input.model_fields if key in keys}, "release": keys}
     if unknown := keys.keys() - kind.model_fields.keys():
-        raise PolicyError(f"This function takes no {', '.join(sorted(unknown))}, and would not apply it.")
+        meant = nearest(min(unknown), [*kind.model_fields, *Input.model_fields])
+        raise PolicyError(f"This function takes no {', '.join(sorted(unknown))}, and would not apply it.{meant}")
     return checked(content, kind, "The arguments", tuple)
 
 
