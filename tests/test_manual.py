@@ -1,4 +1,4 @@
-"""The manual's examples run, and it names every policy key."""
+"""The manual's examples run, as do those of released versions, and it names every policy key."""
 
 import re
 from pathlib import Path
@@ -10,10 +10,11 @@ from release_audit.policy.loading import as_policy, load_policy
 from release_audit.settings import Attribute, Policy
 
 DOCS = Path(__file__).parents[1] / "docs"
+RELEASED = sorted(Path(__file__).parent.glob("stored/manual-*.md"))
 
 
 def examples(language):
-    pages = {page.stem: page.read_text("utf-8") for page in sorted(DOCS.glob("*.md"))}
+    pages = {page.stem: page.read_text("utf-8") for page in sorted(DOCS.glob("*.md")) + RELEASED}
     return [
         pytest.param(code, id=name)
         for name, text in pages.items()

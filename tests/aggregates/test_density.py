@@ -222,7 +222,7 @@ def test_positions_fall_in_zones(tmp_path):
     points = np.vstack([np.random.default_rng(0).uniform(-0.2, 2.2, (20_000, 2)), [[0, 0], [2, 1], [1, 0.2], [1.5, 2]]])
     inside = np.array([shapely.intersects_xy(shape, *points.T) for shape in zones.shapes])
     expected = [int(row.argmax()) if row.any() else None for row in inside.T]
-    assert zones.locate(pl.DataFrame(points, ["lng", "lat"])).to_list() == expected
+    assert zones.locate(pl.DataFrame(points, ["lng", "lat"]))[0].to_list() == expected
     assert zones.table["place"].to_list() == ["a", "b", "c"]
 
 
