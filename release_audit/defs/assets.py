@@ -1,6 +1,7 @@
 """The graph. A step calls one function, and records what it returns."""
 
 import hashlib
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -9,6 +10,8 @@ import dagster as dg
 
 from release_audit import preparation
 from release_audit.attackers.registry import ATTACKERS
+from release_audit.attackers.results import Result
+from release_audit.attackers.trial import Attacker
 from release_audit.defs.audit import POLICY_JOB, SUGGEST_JOB, Audit
 from release_audit.defs.metadata import result_metadata, risk_metadata, verdict_metadata
 from release_audit.defs.outcomes import Outcome, policy_tag
@@ -58,17 +61,22 @@ def places(step: Step) -> Events:
 
 def release_candidate(step: Step) -> Events:
     """The exact table that would be published, in the policy's form. Density is charged to the budget here."""
-    yield _prepared(step, partial(preparation.build_candidate, runner=Runner(progress=step.progress())))
+    runner = Runner(progress=step.progress())
+    yield _prepared(step, lambda work, ledger: preparation.build_candidate(work, ledger, runner))
 
 
 def attackers(step: Step) -> Events:
     """All in one step, so that they index the candidate once under any executor."""
+
+    def attack(attacker: Attacker, work: Workspace, ledger: Ledger) -> Result | str:
+        return run_attacker(work, ledger, attacker, step.progress())
+
     for attacker in ATTACKERS:
         step.name, key = attacker.name, step.audit.key(attacker.name)
         checked = dg.AssetCheckKey(key, _WITHIN_LIMIT) in step.context.selected_asset_check_keys
         if not checked and key not in step.context.selected_asset_keys:
             continue
-        result = step.perform(partial(run_attacker, attacker=attacker, progress=step.progress()))
+        result = step.perform(partial(attack, attacker))
         if key in step.context.selected_asset_keys:
             yield _made(step, result_metadata(result))
         if checked:
@@ -149,9 +157,15 @@ def _made(step: Step, metadata: Mapping[str, Any], varies: str = "", **value: An
 
 def build_assets(audit: Audit) -> list[dg.AssetsDefinition]:
     def check(asset: str, name: str, description: str, blocking: bool = False) -> dg.AssetCheckSpec:
-        return dg.AssetCheckSpec(
-            name, asset=audit.key(asset), description=description, blocking=blocking, partitions_def=audit.partitions
-        )
+        # Checks per partition are in preview. Dagster is pinned to a version on which they are tested.
+        with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
+            return dg.AssetCheckSpec(
+                name,
+                asset=audit.key(asset),
+                description=description,
+                blocking=blocking,
+                partitions_def=audit.partitions,
+            )
 
     def define(
         body: Callable[[Step], Events],

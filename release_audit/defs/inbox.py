@@ -1,6 +1,7 @@
 """Which extracts in inbox/ need a run now."""
 
 import json
+import os
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -102,7 +103,9 @@ class Inbox:
         statuses = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
         for record in instance.get_run_records(dg.RunsFilter(statuses=statuses)):
             run, age = record.dagster_run, time.time() - record.update_timestamp.timestamp()
-            if is_ours(self.audit, self.assets, run) and age > _LAUNCH_SECONDS:
+            extract = run.tags.get(PARTITION_TAG, "")  # Another home may share the instance, and the bare names.
+            at_home = any(os.path.lexists(folder / extract) for folder in (home.private, home.inbox))
+            if at_home and is_ours(self.audit, self.assets, run) and age > _LAUNCH_SECONDS:
                 with suppress(Timeout), home.run_lock().acquire(timeout=0):
                     if between_steps(home, instance) is None:  # Otherwise it may be that run, or wait for that one.
                         stopped = run.status == dg.DagsterRunStatus.CANCELING or self._was_stopped(run)

@@ -113,11 +113,12 @@ def test_runs_of_other_jobs_are_left_alone(scene, monkeypatch):
     started = {"tags": {"dagster/partition": requested(scene)[0].partition_key}, "status": dg.DagsterRunStatus.STARTED}
     runs = [dg.DagsterRun("deliver", **started)]
     runs += [dg.DagsterRun("__ASSET_JOB", asset_selection={dg.AssetKey(key)}, **started) for key in ("mine", "places")]
+    runs += [dg.DagsterRun(JOB, **started | {"tags": {"dagster/partition": "of-another-home-0123456789ab"}})]
     for run in runs:
         scene.instance.add_run(run)
     time.sleep(0.01)
     requested(scene)
-    assert [scene.instance.get_run_by_id(run.run_id).is_finished for run in runs] == [False, False, True]
+    assert [scene.instance.get_run_by_id(run.run_id).is_finished for run in runs] == [False, False, True, False]
 
 
 def test_the_schedule_comes_from_the_policy(scene):
