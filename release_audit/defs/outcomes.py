@@ -1,5 +1,6 @@
 """How a run ended: a tag to search by, and the last words of its log."""
 
+import time
 from collections.abc import Collection
 from enum import StrEnum
 
@@ -13,7 +14,8 @@ PARTITION_TAG = "dagster/partition"
 STOPPED = "Stopped: a person ended this run. Its extract waits until a person runs it again."
 
 _TAGS = ("outcome", "policy", "extract")
-_LOOK_EVERY_SECONDS = 3
+_LOOK_EVERY_SECONDS = 5
+_EXIT_SECONDS = 2
 
 
 class Outcome(StrEnum):
@@ -104,6 +106,9 @@ def build_closers(audit: Audit, assets: Collection[dg.AssetKey]) -> list[dg.Sens
     def closer(context: dg.RunStatusSensorContext) -> dg.SkipReason:
         """Gives each finished run of the audit an outcome, and ends its log with that."""
         if is_ours(audit, assets, context.dagster_run):
+            record = context.instance.get_run_record_by_id(context.dagster_run.run_id)
+            if record and time.time() - (record.end_time or 0) < _EXIT_SECONDS:
+                time.sleep(_EXIT_SECONDS)  # Dagster has yet to log that the run's process is gone.
             close(audit, context.instance, context.dagster_run.run_id)
         # Given nothing, Dagster would add a line of its own to the run's log, whoever's run it is.
         return dg.SkipReason(f"Saw the end of run {context.dagster_run.run_id}.")

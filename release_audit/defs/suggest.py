@@ -28,15 +28,16 @@ def build_suggest_job(audit: Audit) -> dg.JobDefinition:
             return found, report_suggestions(work, ledger, found)
 
         found, report = step.perform(search)
-        for number, each in enumerate(found.suggestions, start=1):
-            context.instance.report_engine_event(f"# {number}: {_describe(each)}\n{each.policy_lines}", context.run)
-        ending = (
-            f"The forms above of {found.extract} passed every attacker. Put one form's lines in the policy, in place "
+        opening = (
+            f"These forms of {found.extract} passed every attacker. Put one form's lines in the policy, in place "
             "of those keys, and audit again."
             if found.suggestions
             else "No form of this extract passes and keeps enough. It needs more people, or another gate."
         )
-        step.conclude(None, "\n".join([ending, *found.notes, *([f"Report: {report}"] if report else [])]))
+        forms = [
+            f"\n# {n}: {_describe(each)}\n{each.policy_lines}" for n, each in enumerate(found.suggestions, start=1)
+        ]
+        step.conclude(None, "\n".join([opening, *found.notes, *([f"Report: {report}"] if report else []), *forms]))
 
     @dg.job(name=audit.named(SUGGEST_JOB), partitions_def=audit.partitions, executor_def=dg.in_process_executor)
     def job() -> None:

@@ -54,12 +54,12 @@ class Steward:
 
     def last_words(self, run):
         """The last row of a run's log, once the run is closed. The page opens on it."""
-        wait_for(
-            lambda: (
-                "home"
-                in getattr(self.instance.all_logs(run.run_id)[-1].dagster_event.event_specific_data, "metadata", ())
-            )
-        )
+
+        def is_closed():
+            last = self.instance.all_logs(run.run_id)[-1].dagster_event
+            return "home" in getattr(last.event_specific_data, "metadata", ())
+
+        wait_for(is_closed)
         words = self.instance.all_logs(run.run_id)[-1].dagster_event.message
         self.sees(f"/runs/{run.run_id}", str(self.scene.home.root))
         wait_for(lambda: words.split()[-1] in self.page.locator("[data-index]").last.inner_text())
@@ -97,8 +97,7 @@ def suggest_shows_its_forms(steward):
     steward.page.get_by_text(steward.key("risky")).first.click()
     steward.sees(None, f"partition: {steward.key('risky')}")
     steward.page.get_by_role("button", name="Launch Run").click()
-    assert "passed every attacker" in steward.last_words(steward.finished("suggest_forms"))
-    steward.sees(None, "[release]")
+    assert re.search(r"passed every attacker.*\[release]", steward.last_words(steward.finished("suggest_forms")), re.S)
 
 
 def a_typo_is_in_view_and_the_job_outlasts_a_reload(steward):
@@ -106,7 +105,7 @@ def a_typo_is_in_view_and_the_job_outlasts_a_reload(steward):
     assert "Did you mean max_risk" in steward.last_words(steward.finished("check_policy"))
     steward.sees("/assets/policy", "Failed in")
     steward.page.goto("/deployment/locations")
-    steward.page.get_by_role("button", name="Reload", exact=True).click()
+    steward.page.get_by_role("button", name="Reload all").click()
     steward.sees(None, "reloaded")
     steward.sees(f"{JOBS}/audit_extract", "Materialize all")
 
