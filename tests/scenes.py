@@ -60,7 +60,7 @@ class Scene:
     def __init__(self, folder):
         self.home = Home(folder / "home").create()
         self.instance = dg.DagsterInstance.ephemeral()
-        self.key = self._unreported = None
+        self.key = self._unreported = self._fault = None
 
     def policy(self, text):
         self.home.policy.write_text(text)
@@ -77,7 +77,7 @@ class Scene:
         try:
             return "published" if self.audit().passed else "blocked"
         except AuditError as error:
-            outcome, self.log = outcome_of(error)
+            outcome, self._fault = outcome_of(error)
             return outcome
 
     def materialize(self, *assets, checks=True):
@@ -87,8 +87,7 @@ class Scene:
             keys = {dg.AssetKey(asset) for asset in assets} or set(job.asset_layer.executable_asset_keys)
             job = job.get_subset(asset_selection=keys, asset_check_selection=None if checks else set())
         self.result = job.execute_in_process(instance=self.instance, partition_key=self.key, raise_on_error=False)
-        self.log = "\n".join(map(dg.serialize_value, self.instance.all_logs(self.result.run_id)))
-        self._unreported = None
+        self._unreported = self._fault = None
         return self.instance.get_run_by_id(self.result.run_id).tags.get("outcome")
 
     def audit(self):
@@ -125,6 +124,10 @@ class Scene:
             write_report(self._unreported, Runner())
         self._unreported = None
         return (self.folder / "report.html").read_text()
+
+    @property
+    def log(self):
+        return self._fault or "\n".join(map(dg.serialize_value, self.instance.all_logs(self.result.run_id)))
 
 
 # Each command gets a process of its own, forked from one that has paid for the imports.

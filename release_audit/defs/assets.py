@@ -1,6 +1,7 @@
 """The graph. A step calls one function, and records what it returns."""
 
 import hashlib
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -57,7 +58,8 @@ def places(step: Step) -> Events:
 
 def release_candidate(step: Step) -> Events:
     """The exact table that would be published, in the policy's form. Density is charged to the budget here."""
-    yield _prepared(step, partial(steps.build, runner=Runner(progress=step.progress())))
+    runner = Runner(progress=step.progress())
+    yield _prepared(step, lambda case: steps.build(case, runner))
 
 
 def attackers(step: Step) -> Events:
@@ -148,9 +150,15 @@ def _made(step: Step, metadata: Mapping[str, Any], varies: str = "", **value: An
 
 def build_assets(audit: Audit) -> list[dg.AssetsDefinition]:
     def check(asset: str, name: str, description: str, blocking: bool = False) -> dg.AssetCheckSpec:
-        return dg.AssetCheckSpec(
-            name, asset=audit.key(asset), description=description, blocking=blocking, partitions_def=audit.partitions
-        )
+        # Checks per partition are in preview. Dagster is pinned to a version on which they are tested.
+        with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
+            return dg.AssetCheckSpec(
+                name,
+                asset=audit.key(asset),
+                description=description,
+                blocking=blocking,
+                partitions_def=audit.partitions,
+            )
 
     def define(
         body: Callable[[Step], Events],

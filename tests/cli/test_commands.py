@@ -73,7 +73,7 @@ def test_help_and_the_package_load_nothing_heavy():
 def test_purge_keeps_verdicts_the_budget_and_what_later_checks_need(scene):
     def week(number, policy):
         rows = visits((20, "ABA"), (25, "CD"), start=MONDAY + timedelta(weeks=number))
-        return scene.policy(policy).extract(rows, f"week{number}.csv").run(), scene.key
+        return scene.policy(policy).extract(rows, f"week{number}.csv").materialize(), scene.key
 
     scene.home.initialise()
     irp, counts = "[release]\nform = 'cloaked'\npartitioning = 'irp'\n", "[release]\nform = 'counts'"

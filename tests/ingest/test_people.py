@@ -8,7 +8,7 @@ import pytest
 
 from release_audit import unique_location_risk
 from release_audit.cloaking.api import cloak
-from release_audit.core.errors import InputError
+from release_audit.core.errors import HomeError, InputError
 from release_audit.core.keys import person_keys
 from release_audit.store.home import Home
 from release_audit.store.memory import recognised_keys
@@ -125,8 +125,10 @@ def test_a_home_recognises_a_person_under_a_new_spelling(tmp_path, then, now):
     remembered = person_keys(home.secret().people(), pl.Series([str(then), "31"]))
     (home.private / "week").mkdir()
     remembered.to_frame().write_parquet(home.private / "week" / "released.parquet")
-    (home.private / "partitions-irp.parquet").write_text("damaged")
     ids = pl.Series([type(now)(1), now])
     own = person_keys(home.secret().people(), ids)
     assert recognised_keys(home, ids, exact=False).to_list() == [own[0], remembered[0]]
     assert recognised_keys(home, ids, exact=True).equals(own)
+    (home.private / "partitions-irp.parquet").write_text("damaged")
+    with pytest.raises(HomeError, match="is damaged"):
+        recognised_keys(home, ids, exact=False)
