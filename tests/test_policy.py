@@ -41,7 +41,7 @@ def test_as_windows_saves_it(load, encoding):
         ("[release]\ndays = 7", "start and days together"),
         ("[input]\ntimezone = 'Europe/Pari'", "Europe/Paris"),
         ("[release]\nstart = 9999-12-31\ndays = 7", "start should be less than"),
-        ("[release]\nmin_count = 3000000000", "min_count should be less than"),
+        ("[release]\nform = 'counts'\nmin_count = 3000000000", "min_count should be less than"),
         ("[gate]\nmax_risk = 1e-10", "max_risk should be greater than"),
         ("version = 99", "version 99 policy"),
     ],

@@ -189,14 +189,12 @@ def test_hierarchies_and_unclear_values(scene):
 def test_an_overlapping_period_is_blocked_unless_a_reason_is_given(scene):
     scene.extract(CROWDED, "first.csv").run()
     first = scene.key
-    assert (
-        scene.extract(visits((30, "EF")).with_columns(uid="x" + pl.col("uid")), "second.csv").materialize(checks=False)
-        == "blocked"
-    )
+    scene.extract(visits((30, "EF")).with_columns(uid="x" + pl.col("uid")), "second.csv")
+    assert scene.materialize(checks=False) == "blocked"
     assert f"overlaps that of {first}" in scene.verdict["reasons"][0]
     assert scene.policy("[gate]\nallow_overlap = 'Another <b>operator'").run() == "published"
     assert Ledger(scene.home).releases()[scene.key].overlap_reason == "Another <b>operator"
-    assert "Another &lt;b&gt;operator" in (scene.folder / "report.html").read_text()
+    assert "Another &lt;b&gt;operator" in scene.report
     assert scene.policy("").extract(CROWDED, "first.csv").run() == "published"
 
 
