@@ -67,9 +67,12 @@ def freeze_partitions(
         levels = made.unique("person", maintain_order=True)["level"].to_numpy()
         # A common tiling is large enough for the strictest of all these people, newcomer or not.
         levels = np.full(len(new), levels.min()) if partitioning == "crp" else levels[new]
-        private = made.with_columns(person=look_up(made["person"], pl.Series(new))).drop_nulls("person")
-        drawn = draw_partitions(grid, partitioning, levels, private, np.random.default_rng())
+        if frozen is not None:
+            made = made.with_columns(person=look_up(made["person"], pl.Series(new))).drop_nulls("person")
+        drawn = draw_partitions(grid, partitioning, levels, made, np.random.default_rng())
         tables.append(drawn.with_columns(people.gather(new)))
+    if frozen is None and people.n_unique() == len(people):
+        return tables[0], tables[0]
     everyone = pl.concat(tables).unique(people.name, keep="first", maintain_order=True)
     return everyone, everyone[look_up(people, everyone[people.name])]
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import TypeVar
 
+from release_audit.core.precision import bucket_seconds
 from release_audit.core.wording import share
 from release_audit.engine.shards import Runner
 from release_audit.forms.form import ExactForm, describe_time, too_little_kept
@@ -42,11 +43,11 @@ class Traces(ExactForm[T]):
     def summary(self, policy: Policy[T], places: Geography) -> str:
         release = policy.release
         removed = ", rare visits removed" if release.suppress else ""
-        return f"{places.name}, by {release.time_precision}, {_PSEUDONYMS[release.pseudonyms][0]}{removed}"
+        return f"{places.name}, by {release.time_precision}, {_rotation(release)[0]}{removed}"
 
     def columns(self, policy: Policy[T], places: Geography) -> dict[str, str]:
         return {
-            "uid": f"A random pseudonym, new {_PSEUDONYMS[policy.release.pseudonyms][1]}.",
+            "uid": f"A random pseudonym, new {_rotation(policy.release)[1]}.",
             "datetime": describe_time(policy, "the visit's"),
             **places.columns,
             **{name: _describe_attribute(attribute, policy) for name, attribute in policy.attributes.items()},
@@ -74,6 +75,14 @@ class Trajectories(Traces[TrajectorySettings]):
 
     def propose(self, study: Study, policy: Policy[TrajectorySettings]) -> Iterable[Proposal]:
         return (Proposal(*each) for each in by_purpose(study.screened, policy.gate))
+
+
+def _rotation(release: Pseudonymous) -> tuple[str, str]:
+    """Pseudonyms change only between buckets."""
+    period = release.pseudonyms.removeprefix("per_")
+    if period != "release" and bucket_seconds(release.time_precision) > bucket_seconds(period):
+        return "pseudonyms for each bucket", "for each time bucket"
+    return _PSEUDONYMS[release.pseudonyms]
 
 
 def _too_much_withheld(counts: dict[str, int], policy: Policy) -> str | None:

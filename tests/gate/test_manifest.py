@@ -1,5 +1,6 @@
 import json
 import re
+from datetime import timedelta
 
 import frictionless
 import polars as pl
@@ -36,3 +37,11 @@ def test_it_is_valid_claims_only_what_was_applied_and_hashes_only_what_is_publis
 
     (folder / "data.parquet").write_bytes((folder / "data.parquet").read_bytes()[::-1])
     assert not frictionless.validate(str(folder / "datapackage.json")).valid
+
+
+@pytest.mark.parametrize(("precision", "pseudonyms", "claim"), [("day", 60, "each day"), ("month", 30, "time bucket")])
+def test_it_says_how_long_a_pseudonym_really_lasts(scene, precision, pseudonyms, claim):
+    scene.policy(f"[release]\npseudonyms = 'per_day'\ntime_precision = '{precision}'")
+    folder = scene.extract(visits((30, "AB"), gap=timedelta(days=1))).audit().folder
+    assert scene.release["uid"].n_unique() == pseudonyms
+    assert re.search(f"pseudonym, new .*{claim}", (scene.home.published / folder / "METHODS.md").read_text())
