@@ -11,6 +11,7 @@ from tests.scenes import Scene, command, visits
 
 
 @pytest.mark.parametrize("preset", ["public", "contract"])
+@pytest.mark.slow
 def test_every_suggestion_is_published_as_promised(scene, tmp_path, preset):
     rows, gate = city(400, days=3, records=8), re.search(r"\[gate\][^[]*", preset_policy(preset))[0]
     scene.policy(gate).extract(rows)
@@ -22,6 +23,7 @@ def test_every_suggestion_is_published_as_promised(scene, tmp_path, preset):
         assert len(fresh.release) == suggestion.rows
 
 
+@pytest.mark.slow
 def test_every_other_form_is_offered_at_no_cost_and_published_as_promised(scene, tmp_path):
     rows, rest = visits((1_500, "AABB"), (1_000, "CCD"), (1, "EF")), "\nepsilon = 5\n[budget]\nepsilon = 5"
     scene.home.initialise()

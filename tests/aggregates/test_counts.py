@@ -48,7 +48,7 @@ def test_other_frames_and_own_places():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"h3_resolutoin": 3}, "Did you mean h3_resolution"),
+        ({"h3_resolutoin": 3}, "Did you mean .h3_resolution"),
         ({"min_count": 0}, "min_count"),
         ({"sticky_key": b"x"}, "16"),
     ],

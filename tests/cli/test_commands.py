@@ -10,6 +10,7 @@ from release_audit.store.ledger import Ledger
 from tests.scenes import CROWDED, DENSITY, MONDAY, RISKY, command, visits
 
 
+@pytest.mark.slow
 def test_a_week_of_work(tmp_path):
     home = ["--home", tmp_path / "home"]
     RISKY.write_csv(tmp_path / "risky.csv")
@@ -70,6 +71,7 @@ def test_help_and_the_package_load_nothing_heavy():
     assert not {"dagster", "numba", "opendp", "polars", "numpy"} & set(result.stdout.split())
 
 
+@pytest.mark.slow
 def test_purge_keeps_verdicts_the_budget_and_what_later_checks_need(scene):
     def week(number, policy):
         rows = visits((20, "ABA"), (25, "CD"), start=MONDAY + timedelta(weeks=number))
