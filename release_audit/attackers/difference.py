@@ -46,7 +46,10 @@ def _results(candidate: Candidate, others: History) -> Iterator[Result]:
     unsuppressed = Side(rows.select("person", "datetime", place=everyone.places["place"].gather(rows["place"])))
     for other in others:
         earlier = _side(other.recall(), defence_of(other.release, other.crowd))
-        if same := other.release.grid == candidate.policy.recorded.grid:
+        # Another `start` or time zone shifts buckets of the same length.
+        starts = earlier.rows["datetime"].unique().dt.convert_time_zone(candidate.policy.input.timezone)
+        aligned = candidate.policy.release.buckets(starts).equals(starts)
+        if same := aligned and other.release.grid == candidate.policy.recorded.grid:
             yield _judge_changes(gate, other.folder, changed_crowds(earlier, later, unsuppressed))
         else:
             meanwhile = earlier.during(other.release.buckets(candidate.extract.visits["datetime"])).rows["person"]

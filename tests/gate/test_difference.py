@@ -57,3 +57,20 @@ def test_a_whole_trace_can_differ_by_one_where_every_cell_differs_by_many():
     earlier, later = side((20, "ABA"), (20, "AB"), (20, "ABA"), (1, "AB")), side((20, "ABA"), (20, "AB"))
     assert sorted(changed_crowds(earlier, later, later)) == [1, 20, 20, 21, 21]
     assert changed_crowds(earlier, earlier, earlier).is_empty()
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("time_precision = '2d'\nstart = 2026-03-02\ndays = 4", "time_precision = '2d'\nstart = 2026-03-01\ndays = 4"),
+        ("time_precision = 'day'", "time_precision = 'day'\n[input]\ntimezone = 'Europe/Paris'"),
+    ],
+)
+def test_one_rider_less_is_blocked_though_the_buckets_have_shifted(scene, first, second):
+    rows = visits((20, "AB"), (25, "CD"))
+    assert scene.policy(f"[release]\n{first}").extract(rows, "first.csv").run() == "published"
+    scene.policy(f"[release]\n{second}\n[gate]\nallow_overlap = 'A correction'").extract(
+        rows.filter(pl.col("uid") != "u44")
+    )
+    assert scene.run() == "blocked"
+    assert not scene.verdict["attackers"]["difference_risk"]["passed"]
