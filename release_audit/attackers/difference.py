@@ -56,7 +56,9 @@ def _results(candidate: Candidate, others: History) -> Iterator[Result]:
             newcomers = ~later.rows["person"].is_in(earlier.rows["person"].implode())
             if newcomers.any() and not meanwhile.is_in(everyone.people.implode()).all():
                 yield _unmeasured(other.folder, "it has other cells, and each has ids that the other lacks")
-        if not (same and (earlier.has_traces or later.has_traces)):
+        own = same and other.release.resolution is None  # One's own places may have been renamed.
+        renamed = own and not earlier.rows["place"].is_in(everyone.places["place"].implode()).all()
+        if renamed or not (same and (earlier.has_traces or later.has_traces)):
             sums[other.folder] = earlier
     if sums:
         yield _judge_sums(gate, later, sums)

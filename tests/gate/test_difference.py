@@ -74,3 +74,13 @@ def test_one_rider_less_is_blocked_though_the_buckets_have_shifted(scene, first,
     )
     assert scene.run() == "blocked"
     assert not scene.verdict["attackers"]["difference_risk"]["passed"]
+
+
+def test_one_rider_less_is_blocked_though_the_stops_are_renamed(scene):
+    rows, policy = visits((20, "AB"), (25, "CD")), "[input]\nlocation_id_col = 'stop'\n"
+    rows = rows.select("uid", "datetime", stop=pl.format("s{}", pl.col("lat").rank("dense")))
+    assert scene.policy(policy).extract(rows, "first.csv").run() == "published"
+    scene.policy(policy + "[gate]\nallow_overlap = 'A correction'")
+    renamed = rows.filter(pl.col("uid") != "u44").with_columns(stop="new" + pl.col("stop"))
+    assert scene.extract(renamed).run() == "blocked"
+    assert not scene.verdict["attackers"]["difference_risk"]["passed"]
