@@ -7,9 +7,10 @@ import polars as pl
 
 from benchmarks.density_city import CELLS, HOURS, SIDE, DensityCity
 from release_audit.aggregates.density.domain import Domain
-from release_audit.aggregates.presence import Presence, at_places
+from release_audit.aggregates.presence import Presence
 from release_audit.engine.visits import Visits
 from release_audit.settings import Release
+from release_audit.traces.generalise import generalise
 
 MONDAY = date(2026, 3, 2)
 
@@ -30,7 +31,7 @@ def _placed(city: DensityCity, week: int, merge: int = 1) -> tuple[pl.DataFrame,
 
 
 def presence_in(city: DensityCity, week: int) -> Presence:
-    return Presence(at_places(*_placed(city, week), Release()))
+    return Presence(generalise(*_placed(city, week), Release()))
 
 
 def domain_and_visits(city: DensityCity, merge: int = 1) -> tuple[Domain, Visits]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         location_time_risk,
         unique_location_risk,
     )
+    from release_audit.ingest.calls import find_stays
     from release_audit.places import Locations
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "InputError",
     "Locations",
     "WorkLimitError",
+    "find_stays",
     "home_work_risk",
     "location_frequency_risk",
     "location_probability_risk",
@@ -33,12 +35,14 @@ __all__ = [
     "unique_location_risk",
 ]
 
+_HOMES = {"Locations": ".places", "find_stays": ".ingest.calls"}
+
 
 def __getattr__(name: str) -> Any:
     """Load Polars and numba on first use, so that importing the package costs nothing."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(".places" if name == "Locations" else ".attacks.api", __name__), name)
+    return getattr(import_module(_HOMES.get(name, ".attacks.api"), __name__), name)
 
 
 def __dir__() -> list[str]:

@@ -1,10 +1,11 @@
-"""Counts, flows and private density, and membership inference on them. docs/aggregates.md describes them."""
+"""Counts, flows, trips and private density, and membership inference on them. docs/aggregates.md describes them."""
 
 from release_audit.aggregates.api import (
     accuracy,
     check_mechanism,
     count_flows,
     count_people,
+    count_trips,
     membership_inference,
     private_density,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "confidence_improvement",
     "count_flows",
     "count_people",
+    "count_trips",
     "membership_inference",
     "private_density",
 ]

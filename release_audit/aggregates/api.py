@@ -5,20 +5,23 @@ from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
 from release_audit.aggregates.closeness import Accuracy, accuracy_of, side_by_side
 from release_audit.aggregates.defence import Defence
 from release_audit.aggregates.membership.audit import Audit, Membership
+from release_audit.aggregates.membership.exposure import Limits, Series
 from release_audit.aggregates.presence import Presence, at_places, in_flows
-from release_audit.aggregates.settings import Counting, DensitySettings
+from release_audit.aggregates.released import as_released
+from release_audit.aggregates.settings import Aggregate, Counting, DensitySettings, TripSettings
+from release_audit.aggregates.trips.counting import count
+from release_audit.aggregates.trips.space import space_of
 from release_audit.core.errors import InputError
 from release_audit.core.frames import UserFrame
 from release_audit.ingest.calls import Call, read_call
 from release_audit.places import number_among
-from release_audit.settings import Celled
 from release_audit.settings.checking import settings_as_policy
-from release_audit.traces.generalise import assign_places
 
 if TYPE_CHECKING:
     from release_audit.aggregates.density.selfcheck import SelfCheck
@@ -37,12 +40,28 @@ def count_flows(traj: Any, *, min_count: int = 20, sticky_key: bytes | None = No
     return _protected(read_call(traj, settings | {"min_count": min_count}, Counting), True, sticky_key)
 
 
+def count_trips(traj: Any, *, seed: int | None = None, **settings: Any) -> Any:
+    """Trips by `origin`, `destination` and window, with each row as fine as its crowd allows.
+
+    It also takes `gate`, `attributes` and `measures`, as dictionaries like those sections of a policy. `seed` picks
+    among the trips of frequent riders. Only the pipeline attacks the result, and holds it against earlier releases.
+    """
+    call = read_call(traj, settings, TripSettings, ("gate", "attributes", "measures"))
+    if call.policy.sensitive_column:
+        raise InputError("A sensitive attribute would be a category, which a row gives away. Leave it out.")
+    gate, geography = call.policy.gate, call.policy.release.geography(call.locations)
+    space = space_of(call.travel, geography, *geography.locate(call.visits), call.policy)
+    series = Series([], len(call.ids), Limits(gate.max_membership_auc, gate.person_auc_limit))
+    every = np.ones(len(space), np.bool_)
+    return call.frame.alike(count(space, call.policy, every, series, np.random.default_rng(seed)).table)
+
+
 def private_density(
     traj: Any,
     *,
     start: date | str,
-    days: int,
     epsilon: float,
+    days: int | None = None,
     bounds: Sequence[float] | None = None,
     zones: Any = None,
     **settings: Any,
@@ -53,10 +72,10 @@ def private_density(
     """
     from release_audit.aggregates.density.mechanisms import density_mechanism, draw
 
-    given = {"start": start, "days": days, "epsilon": epsilon, "bounds": bounds, "zones": zones and str(zones)}
+    given = {"start": start, "days": days, "epsilon": epsilon, "bounds": bounds, "zones": zones}
     call = read_call(traj, settings | given, DensitySettings)
     mechanism = density_mechanism(call.policy, call.locations)
-    return call.frame.alike(draw(mechanism, mechanism.domain.visits(call.visits), call.policy.release))
+    return call.frame.alike(draw(mechanism, mechanism.domain.visits(call.visits), call.policy))
 
 
 def check_mechanism(mechanism: str = "auto", epsilon: float = 0.3, delta: float = 1e-7) -> "SelfCheck":
@@ -72,7 +91,8 @@ def accuracy(true: Any, released: Any) -> Accuracy:
     """How close a released table of counts, flows or density is to the true one, such as that with `min_count=1`."""
     frames = [UserFrame(true, "true"), UserFrame(released, "released")]
     names = ["place"] if "place" in frames[0].names else ["origin", "destination"]
-    tables = [pl.DataFrame([frame.column(name) for name in (*names, "datetime", "people")]) for frame in frames]
+    names += ["datetime", "trips" if "trips" in frames[0].names else "people"]
+    tables = [pl.DataFrame([frame.column(name) for name in names]) for frame in frames]
     return accuracy_of(side_by_side(*tables))
 
 
@@ -90,10 +110,10 @@ def membership_inference(
 
     `defence` is by default none. `past` has frames of the same people in earlier periods.
     """
-    call, earlier = read_call(traj, settings, Celled), []
+    call, earlier = read_call(traj, settings, Aggregate), []
     ids = call.ids.cast(pl.String)
     for frame in past:
-        other = read_call(frame, settings, Celled)
+        other = read_call(frame, settings, Aggregate)
         behind = _presence(other, flows).behind
         number = number_among(other.ids.cast(pl.String), ids)
         ids = pl.concat([ids, other.ids.cast(pl.String).filter(number >= len(ids)).sort()])
@@ -101,18 +121,15 @@ def membership_inference(
     return Audit(_presence(call, flows), defence or Defence(), earlier, group_size, seed).run()
 
 
-def _presence(call: Call[Celled], flows: bool) -> Presence:
-    release = call.policy.release
-    placed, places = assign_places(call.visits, release.h3_resolution, call.locations)
-    return Presence((in_flows if flows else at_places)(placed, places, release))
+def _presence(call: Call[Any], flows: bool) -> Presence:
+    place, places = call.policy.release.geography(call.locations).locate(call.visits)
+    return (in_flows if flows else at_places)(call.travel, place, places, call.policy.release)
 
 
 def _protected(call: Call[Counting], flows: bool, sticky_key: bytes | None) -> Any:
     sticky = sticky_key is not None or call.policy.release.sticky_noise
     if sticky and (not isinstance(sticky_key, bytes) or len(sticky_key) < 16):
         raise InputError("sticky_key must be at least 16 secret bytes, such as secrets.token_bytes(32).")
-    presence = _presence(call, flows)
-    published = replace(call.policy.release.defence(call.policy.gate.crowd), sticky_noise=sticky).published(
-        presence, sticky_key or b"", call.ids
-    )
-    return call.frame.alike(presence.table(published))
+    presence, defence = _presence(call, flows), call.policy.release.defence(call.policy.gate.crowd)
+    published = replace(defence, sticky_noise=sticky).published(presence, sticky_key or b"", call.ids)
+    return call.frame.alike(as_released(presence.table(published), call.policy))

@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from release_audit.aggregates.released import FIGURE
+
 
 class Accuracy(BaseModel):
     mre: float  # mean relative error
@@ -16,7 +18,7 @@ def side_by_side(true: pl.DataFrame, released: pl.DataFrame) -> pl.DataFrame:
     """Each cell of either table, as `series` (a place or a flow), `datetime`, `true`, and `released` or null."""
     series = [name for name in ("place", "origin", "destination") if name in true.columns]
     sides = [
-        table.select(pl.concat_str(series, separator=" to ").alias("series"), "datetime", pl.col("people").alias(name))
+        table.select(pl.concat_str(series, separator=" to ").alias("series"), "datetime", FIGURE.alias(name))
         for name, table in (("true", true), ("released", released))
     ]
     return (

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr, ndtri
 
-from release_audit.aggregates.presence import Presence
+from release_audit.aggregates.presence import SAME_DAY, Presence, most_on_one_day
 from release_audit.core.errors import InputError
 from release_audit.core.keys import as_bytes, keyed_words, uniform
 from release_audit.engine.compiled import Floats, Keys
@@ -27,6 +27,7 @@ class Defence:
     min_count: int = 1
     sticky_noise: bool = False
     laplace_scale: float = 0
+    gain: float = 1  # how many times as much the table tells as its figures alone, by which rows it has
 
     def __post_init__(self) -> None:
         if self.min_count < 0 or not 0 <= self.laplace_scale <= 100 or (self.sticky_noise and self.laplace_scale):
@@ -66,6 +67,9 @@ class Defence:
     def published(self, presence: Presence, secret: bytes, ids: pl.Series) -> Keys:
         """The figure for each cell, with 0 for a hidden one. `ids` has each person's id."""
         people: Keys = self.apply(presence.people, 0, 0)
+        if presence.days is not None:
+            together = most_on_one_day(presence.cell, presence.days[presence.person], len(people))
+            people = people * (together >= min(SAME_DAY, self.min_count))
         if not self.sticky_noise or not len(shown := np.flatnonzero(people)):
             return people
         start, members = presence.members

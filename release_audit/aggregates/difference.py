@@ -37,7 +37,7 @@ class Side(NamedTuple):
 
     def counted(self) -> Counted:
         """The figures that are shown. Cells are sums of traces, and so add nothing to them."""
-        rows = self.traces(self.attributes) if self.has_traces else self.cells()
+        rows = self.traces(self.attributes) if self.has_traces else self.rows.select("person", figure=_cell())
         rows = rows.filter(pl.len().over("figure") >= self.min_count).sort("figure")
         figures = number(rows["figure"].reinterpret(signed=True).to_numpy()) if len(rows) else None
         person = rows["person"].to_numpy()

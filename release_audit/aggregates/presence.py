@@ -1,16 +1,46 @@
 """Who is counted where: the people behind each cell of a table of counts or flows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
 
+from release_audit.core.columns import END
 from release_audit.core.errors import InputError
-from release_audit.engine.arrays import gather, group, pair, rank
+from release_audit.engine.arrays import group, number, pair, rank
 from release_audit.engine.compiled import Ids, Keys, Mask
+from release_audit.ingest.steps import START, Travel
+from release_audit.ingest.validate import in_period
 from release_audit.settings import Release
 from release_audit.traces.generalise import Generalised, generalise
+
+SAME_DAY = 3  # One commuter makes two trips a day, and so could be a crowd of trips alone, but not three.
+
+
+class InCells(Protocol):
+    """Who is counted where. Someone may be counted in a cell more than once."""
+
+    @property
+    def cell(self) -> Ids: ...
+
+    @property
+    def person(self) -> Ids: ...
+
+
+class Tally(NamedTuple):
+    cell: Ids
+    person: Ids
+
+
+def most_on_one_day(cell: Ids, day: Ids, cells: int) -> Keys:
+    """For each cell, the most of its trips that share a date."""
+    most = np.zeros(cells, np.int64)
+    if len(cell):
+        code, keys, _ = number(pair(cell, day))
+        np.maximum.at(most, keys >> 32, np.bincount(code))
+    return most
 
 
 @dataclass(frozen=True)
@@ -18,6 +48,7 @@ class Presence:
     """A cell is a place, or a flow, in one time bucket. Only cells with people exist, in order of place and time."""
 
     behind: Generalised  # one profile for each person
+    days: Ids | None = None  # where each "person" is a trip: its date, by its number in the extract
 
     @cached_property
     def _cells(self) -> tuple[Ids, Keys, Ids]:
@@ -52,7 +83,7 @@ class Presence:
 
     def keep(self, kept: Mask) -> "Presence":
         """Only some of the visits, at least one."""
-        return self if kept.all() else Presence(self.behind.keep(kept))
+        return self if kept.all() else Presence(self.behind.keep(kept), self.days)
 
     def cells_of(self, profile: int) -> Ids:
         start = self.behind.visits.places.start
@@ -69,32 +100,38 @@ class Presence:
         return table.select("place", "datetime", "lat", "lng", "people")
 
 
-def at_places(placed: pl.DataFrame, places: pl.DataFrame, release: Release) -> Generalised:
-    """Each person's distinct places and buckets, from `assign_places`."""
-    return generalise(placed.select("person", "datetime", "place"), places, release)
+def at_places(travel: Travel, place: pl.Series, places: pl.DataFrame, release: Release) -> Presence:
+    """Each person's distinct places and buckets. `place` is each visit's row in `places`, or null."""
+    placed = travel.visits.select("person", "datetime", place=place)
+    if travel.given is not None and release.period:
+        placed = placed.filter(in_period(placed["datetime"], release))
+    return Presence(generalise(_some(placed.drop_nulls("place")), places, release), travel.days)
 
 
-def in_flows(placed: pl.DataFrame, places: pl.DataFrame, release: Release) -> Generalised:
-    """Each person's distinct moves, from one visit to their next at another place, in the bucket of the first."""
-    exact = generalise(placed.select("person", "datetime", "place"), places, None)
-    profiles = exact.visits.places
-    moves = profiles.item[1:] != profiles.item[:-1]
-    moves[profiles.start[1:-1] - 1] = False
-    if not len(first := np.flatnonzero(moves).astype(np.uint32)):
+def in_flows(travel: Travel, place: pl.Series, places: pl.DataFrame, release: Release) -> Presence:
+    """Each person's distinct flows, in the bucket of the departure. A mere step must lead to another place."""
+    steps = travel.steps
+    moves = travel.visits["person", "datetime"][steps[START]].with_columns(
+        origin=place.gather(steps[START]), destination=place.gather(steps[END])
+    )
+    moves = moves.drop_nulls() if travel.settings.has_ends else moves.filter(pl.col("origin") != pl.col("destination"))
+    if moves.is_empty():
         raise InputError("Nobody moves from one place to another, so there are no flows. Raise h3_resolution.")
-    flow, ends, _ = rank(pair(gather(profiles.item, first), gather(profiles.item[1:], first)))
+    flow, ends, _ = rank(pair(moves["origin"].to_numpy(), moves["destination"].to_numpy()))
     flows = pl.DataFrame(
         {"origin": places["place"].gather(ends >> 32), "destination": places["place"].gather(ends & 0xFFFFFFFF)}
     )
-    moved = pl.DataFrame(
-        {
-            "person": exact.people.gather(gather(profiles.profile_of_items(), first)),
-            "datetime": exact.times.gather(gather(exact.visits.time, first)),
-            "place": flow,
-        }
-    )
-    behind = at_places(moved, flows, release)
+    behind = generalise(moves.select("person", "datetime", place=flow), as_flows(flows), release)
+    return Presence(behind, travel.days)
+
+
+def as_flows(ends: pl.DataFrame) -> pl.DataFrame:
+    """A table of places, each of which is told apart by all these columns."""
     nowhere = pl.lit(None, pl.Float64)
-    return replace(
-        behind, places=flows.with_columns(place=pl.concat_str(pl.all(), separator="\t"), lat=nowhere, lng=nowhere)
-    )
+    return ends.select("origin", "destination", place=pl.concat_str(pl.all(), separator="\t"), lat=nowhere, lng=nowhere)
+
+
+def _some(placed: pl.DataFrame) -> pl.DataFrame:
+    if placed.is_empty():
+        raise InputError("No row lies in the release's zones. Latitude and longitude may be swapped.")
+    return placed

@@ -12,7 +12,7 @@ import numpy as np
 from release_audit.aggregates.defence import Defence
 from release_audit.aggregates.membership.exposure import SERIES, Limits, Series, counted_in, leverage_at, telling
 from release_audit.aggregates.membership.leverage import Counted
-from release_audit.aggregates.presence import Presence
+from release_audit.aggregates.presence import InCells
 from release_audit.engine.arrays import pair
 from release_audit.engine.compiled import Floats, Mask
 
@@ -30,7 +30,7 @@ def aim(limits: Limits, in_series: bool) -> float:
 
 
 def trim(
-    presence: Presence,
+    presence: InCells,
     kept: Mask,
     defence: Defence,
     series: Series,
@@ -71,9 +71,9 @@ def trim(
     return kept
 
 
-def _most_exposing(presence: Presence, kept: Mask, defence: Defence, share: Floats) -> Mask:
+def _most_exposing(presence: InCells, kept: Mask, defence: Defence, share: Floats) -> Mask:
     """Each person's visits in the smallest telling cells, so that the rest have their `share` of the exposure."""
-    people = np.bincount(presence.cell[kept], minlength=len(presence.people))
+    people = np.bincount(presence.cell[kept], minlength=int(presence.cell.max()) + 1)
     rows = np.flatnonzero(kept & telling(people, defence)[presence.cell] & (share < 1)[presence.person])
     rows = rows[np.argsort(pair(presence.person[rows], people[presence.cell[rows]]), kind="stable")]
     person, weight = presence.person[rows], 1 / people[presence.cell[rows]]
@@ -84,7 +84,7 @@ def _most_exposing(presence: Presence, kept: Mask, defence: Defence, share: Floa
     return lost
 
 
-def _most_revealing(presence: Presence, kept: Mask, defence: Defence, series: Series, exposed: Mask, done: int) -> Mask:
+def _most_revealing(presence: InCells, kept: Mask, defence: Defence, series: Series, exposed: Mask, done: int) -> Mask:
     """Someone who is in no cell can still be the difference between an earlier count and one of the same others.
 
     These are the visits of the cells most like the earlier ones of such people.
@@ -92,7 +92,7 @@ def _most_revealing(presence: Presence, kept: Mask, defence: Defence, series: Se
     earlier = Counted.together(series.earlier, series.people).matrix
     company = earlier @ ((earlier.T @ exposed.astype(float)) / earlier.sum(0, dtype=float).clip(1))
     cell = presence.cell[kept]
-    people = np.bincount(cell, minlength=len(presence.people))
+    people = np.bincount(cell, minlength=int(presence.cell.max()) + 1)
     likeness = np.bincount(cell, company[presence.person[kept]], len(people)) / people.clip(1) ** 0.5
     likeness *= telling(people, defence)
     return np.asarray(kept & ((likeness > 0) & (likeness >= likeness.max() * 0.9 ** (1 + done)))[presence.cell])

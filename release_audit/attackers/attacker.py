@@ -21,6 +21,12 @@ class Attacker:
     needs: tuple[Shows, ...] = (Shows.TRACES,)  # any of these
     recalls: Callable[[History], History] = lambda _history: []  # what `purge` must keep for it
 
+    def run(self, candidate: Candidate, history: History, runner: Runner) -> Result | str:
+        """A table of trips with no rows has nothing to attack, and is blocked for that."""
+        if Shows.TRIPS in candidate.shows and candidate.table.is_empty():
+            return "The table has no rows."
+        return self.attack(candidate, history, runner)
+
     def excuse(self, shows: tuple[Shows, ...]) -> str | None:
         """Why a table gives this attacker nothing to attack, if it does not."""
         return None if set(self.needs) & set(shows) else f"This form has no {self.needs[0]}."

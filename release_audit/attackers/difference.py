@@ -39,29 +39,28 @@ def attack(candidate: Candidate, history: History, runner: Runner) -> Result | s
 
 
 def _results(candidate: Candidate, others: History) -> Iterator[Result]:
-    gate, memory, sums = candidate.policy.gate, candidate.memory(), {}
+    gate, memory, sides, release = candidate.policy.gate, candidate.memory(), {}, candidate.policy.recorded
     assert memory is not None
-    everyone = candidate.counts[0].behind if Shows.COUNTS in candidate.shows else candidate.source.traces
+    everyone = candidate.everyone.behind if Shows.COUNTS in candidate.shows else candidate.source.traces
     later, rows = _side(memory, candidate.defence), everyone.rows(everyone.people)
     unsuppressed = Side(rows.select("person", "datetime", place=everyone.places["place"].gather(rows["place"])))
     for other in others:
-        earlier = _side(other.recall(), defence_of(other.release, other.crowd))
+        if other.unit != candidate.policy.input.unit:
+            yield _unmeasured(other.folder, "one counts people, and the other trips")
+            continue
+        sides[other.folder] = earlier = _side(other.recall(), defence_of(other.release, other.crowd))
         # Another `start` or time zone shifts buckets of the same length.
         starts = earlier.rows["datetime"].unique().dt.convert_time_zone(candidate.policy.input.timezone)
-        aligned = candidate.policy.release.buckets(starts).equals(starts)
-        if same := aligned and other.release.grid == candidate.policy.recorded.grid:
+        if same := other.release.grid == release.grid and release.buckets(starts).equals(starts):
             yield _judge_changes(gate, other.folder, changed_crowds(earlier, later, unsuppressed))
-        else:
+        # One's own places may have been renamed, and rows of trips laid out anew. Then only ids tie the two together.
+        if not same or release.resolution is None or Shows.TRIPS in candidate.shows:
             meanwhile = earlier.during(other.release.buckets(candidate.extract.visits["datetime"])).rows["person"]
             newcomers = ~later.rows["person"].is_in(earlier.rows["person"].implode())
-            if newcomers.any() and not meanwhile.is_in(everyone.people.implode()).all():
-                yield _unmeasured(other.folder, "it has other cells, and each has ids that the other lacks")
-        own = same and other.release.resolution is None  # One's own places may have been renamed.
-        renamed = own and not earlier.rows["place"].is_in(everyone.places["place"].implode()).all()
-        if renamed or not (same and (earlier.has_traces or later.has_traces)):
-            sums[other.folder] = earlier
-    if sums:
-        yield _judge_sums(gate, later, sums)
+            if newcomers.any() and (meanwhile >= len(candidate.extract.ids)).any():
+                yield _unmeasured(other.folder, "it may have other cells, and each has ids that the other lacks")
+    if sides:
+        yield _judge_sums(gate, later, sides)
 
 
 def _judge_changes(gate: Gate, folder: str, crowds: pl.Series) -> Result:

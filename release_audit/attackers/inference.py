@@ -28,7 +28,8 @@ def attack(candidate: Candidate, history: History, runner: Runner) -> Result | s
     if policy.inference.places:
         if why := unmatched(extract.visits, policy.inference, extract.locations):
             return Result(passed=False, finding=why)
-        results += (counted_inference.of_places if Shows.COUNTS in candidate.shows else _of_places)(candidate)
+        of_counts = counted_inference.of_trips if Shows.TRIPS in candidate.shows else counted_inference.of_places
+        results += (of_counts if Shows.COUNTS in candidate.shows else _of_places)(candidate)
     if Shows.TRACES in candidate.shows and (values := candidate.traces.sensitive) is not None:
         results += _of_column(candidate.traces, values, policy)
         if suppresses(policy.release):

@@ -47,9 +47,10 @@ class Planted(Result):
 def attack(candidate: Candidate, history: History, runner: Runner) -> Result:
     if Shows.NOISY_COUNTS in candidate.shows:
         return _self_check(candidate)
-    gate, presence, defence = candidate.policy.gate, candidate.counts[1], candidate.defence
-    exposure = series_before(candidate.source, history).exposure(counted_in(presence, defence))
-    past = [other.presence for other in alike(history, candidate.policy.recorded)]
+    of_trips = candidate.policy.input.unit == "trip"
+    gate, presence, defence = candidate.policy.gate, candidate.counted, candidate.defence
+    exposure = series_before(candidate.source, history).exposure(counted_in(candidate.tally, defence))
+    past = [other.presence for other in alike(history, candidate.policy.recorded) if not of_trips]
     found = Audit(presence, defence, past, exposure=exposure).run(gate.max_membership_auc, runner.progress)
 
     worst, telling = found.strongest, max(found.attacks, key=lambda success: success.highest_auc)
@@ -58,11 +59,13 @@ def attack(candidate: Candidate, history: History, runner: Runner) -> Result:
         worst, value, limit = telling, telling.highest_auc, gate.person_auc_limit
     who = "one of the most exposed people" if worst.targets == EXPOSED else "a random person"
     finding = f"Someone who knows the trace of {who} tells whether they are counted with an AUC of {worst.auc:.3f}"
+    if of_trips:
+        finding = f"Someone who knows a trip tells whether it is counted with an AUC of {worst.auc:.3f}"
     if worst.auc_low < worst.auc_high:
         finding += f" (between {worst.auc_low:.3f} and {worst.auc_high:.3f})"
     finding += (
         f", where guessing gets 0.5, and catches {share(worst.tpr)} of members for 1% of false alarms. "
-        f"For one person the AUC is up to {telling.highest_auc:.3f}."
+        f"For one {candidate.policy.input.unit} the AUC is up to {telling.highest_auc:.3f}."
     )
     if exposure.earlier and worst.attack == COVARIANCE:
         earlier = f"{exposure.earlier} earlier release{'s' * (exposure.earlier > 1)}"
@@ -72,7 +75,7 @@ def attack(candidate: Candidate, history: History, runner: Runner) -> Result:
             else f" That is together with {earlier}."
         )
     figures = worst.model_dump(include={"attack", "prior", "targets", "auc", "privacy_loss", "tpr"})
-    if not any(success.prior.startswith("past") for success in found.attacks):
+    if not of_trips and not any(success.prior.startswith("past") for success in found.attacks):
         figures["not_tried"] = (
             "The past priors need an earlier release of this form and precision, with some of these people."
         )

@@ -6,7 +6,17 @@ from release_audit.attackers import singling_out
 from release_audit.attackers.attacker import Attacker
 
 # Each is a module here that defines `ATTACKER`.
-_MODULES = ("linkage", "relinking", "difference", "inference", "intersection", "membership", "unicity")
+_MODULES = (
+    "trip_crowd",
+    "commuter",
+    "linkage",
+    "relinking",
+    "difference",
+    "inference",
+    "intersection",
+    "membership",
+    "unicity",
+)
 
 ATTACKERS: tuple[Attacker, ...] = (
     *singling_out.ATTACKERS,

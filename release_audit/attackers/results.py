@@ -71,7 +71,7 @@ class Crowds(Result):
     people_by_crowd: dict[str, int]
 
 
-def judge_crowds(crowds: Ids, gate: Gate, knows: str) -> Crowds:
+def judge_crowds(crowds: Ids, gate: Gate, knows: str, unit: str = "people") -> Crowds:
     """Judge each person's smallest crowd against an attacker who `knows` something about them."""
     people_by_crowd = np.bincount(crowds)
     sizes = np.flatnonzero(people_by_crowd)
@@ -79,10 +79,10 @@ def judge_crowds(crowds: Ids, gate: Gate, knows: str) -> Crowds:
     mean_risk = float((people_by_crowd[sizes] / sizes).sum() / len(crowds))
     measure, value, limit, passed = "max_risk", 1 / smallest, gate.max_risk, not at_risk
     if at_risk:
-        finding = f"narrows {at_risk:,} of {len(crowds):,} people to a crowd of fewer than {gate.crowd}"
+        finding = f"narrows {at_risk:,} of {len(crowds):,} {unit} to a crowd of fewer than {gate.crowd}"
         finding += f", and singles out {people_by_crowd[1]:,}" if smallest == 1 else ""
     else:
-        finding = f"narrows nobody to a crowd of fewer than {smallest:,}"
+        finding = f"narrows {'nobody' if unit == 'people' else 'none'} to a crowd of fewer than {smallest:,}"
     if passed and gate.max_mean_risk is not None:
         passed = mean_risk <= gate.max_mean_risk
         if abs(mean_risk - gate.max_mean_risk) < 1e-9:

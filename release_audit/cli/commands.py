@@ -80,12 +80,22 @@ def run(
 
 @app.command()
 def suggest(
-    extract: Extract, policy: PolicyOption = None, as_json: JsonOption = False, home: HomeOption = None
+    extract: Extract,
+    policy: PolicyOption = None,
+    as_json: JsonOption = False,
+    apply: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Write that suggestion into the policy.")
+    ] = None,
+    home: HomeOption = None,
 ) -> None:
-    """List forms of an extract that would pass, with what each costs."""
-    from release_audit.cli.suggest import suggest_and_show
+    """List forms of an extract that would pass, the most useful first."""
+    from release_audit.cli.suggest import apply_and_show, suggest_and_show
 
-    if not suggest_and_show(Home.locate(home), extract, policy, as_json).suggestions:
+    if apply and as_json:
+        raise InputError("--apply prints no JSON. Run suggest --json first, and then apply a number from it.")
+    if apply:
+        apply_and_show(Home.locate(home), extract, policy, apply)
+    elif not suggest_and_show(Home.locate(home), extract, policy, as_json).suggestions:
         raise typer.Exit(display.BLOCKED)
 
 

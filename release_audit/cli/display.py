@@ -83,13 +83,19 @@ def show_verdict(verdict: "Verdict") -> None:
     dropped = {
         "quarantined": "quarantined",
         "duplicates": "duplicates",
+        "unpaired": "taps without a pair",
+        "too_long": "trips longer than max_gap",
         "outside_domain": "outside the domain",
         "left_out": "left out",
     }
-    notes = "".join(f", {read[name]:,} {label}" for name, label in dropped.items() if read[name])
+    notes = "".join(f", {read[name]:,} {label}" for name, label in dropped.items() if read.get(name))
+    trips = f", {read['trips']:,} trips" if "trips" in read and verdict.unit == "person" else ""
+    shown = (
+        f", {kept['trips_shown']:,} of {kept['trips']:,} trips" if "trips" in kept and verdict.unit == "person" else ""
+    )
     say(verdict.extract, "bold")
-    say(f"Extract:   {read['rows']:,} rows, {read['people']:,} people{notes}")
-    say(f"Candidate: {kept['rows']:,} rows, {kept['people']:,} people")
+    say(f"Extract:   {read['rows']:,} rows, {read['people']:,} {verdict.units}{trips}{notes}")
+    say(f"Candidate: {kept['rows']:,} rows, {kept['people']:,} {verdict.units}{shown}")
     if verdict.unused:
         say(f"Not used by the form {verdict.release['form']}: {', '.join(verdict.unused)}")
     crowds = any("smallest_crowd" in result.figures for result in verdict.attackers.values())
@@ -107,6 +113,8 @@ def show_verdict(verdict: "Verdict") -> None:
     if verdict.not_applicable:
         _console().print(f"Did not apply: {', '.join(verdict.not_applicable)}\n", style="dim")
     say(verdict.headline, "bold green" if verdict.passed else "bold red")
+    if verdict.caveat and not verdict.passed:
+        say(verdict.caveat)
     if verdict.deciding_attacker and not verdict.passed:
         say(f"Decided by {verdict.deciding_attacker}: {verdict.attackers[verdict.deciding_attacker].against_limit}.")
 
@@ -125,7 +133,7 @@ def show_history(home: "Home", verdicts: "list[Verdict]", releases: "Mapping[str
             Text(_state(home, verdict) if published else "passed", "green")
             if verdict.passed
             else Text("blocked", "red"),
-            f"{verdict.candidate['people']:,}",
+            f"{verdict.candidate['people']:,}" + " trips" * (verdict.unit == "trip"),
             f"{name}: {verdict.attackers[name].against_limit}" if name else verdict.reasons[0],
         )
     show_table(table)

@@ -80,7 +80,9 @@ def cloak(
     """
     frame, policy = UserFrame(traj, "traj"), policy_of(settings, Cloaking)
     release, grid = policy.release, Grid(policy.release.cell_m)
-    rules = Rules.of(policy.input, release.time_precision, ordinal=release.days is None)
+    if policy.input.has_ends or policy.input.unit == "trip":
+        raise InputError("cloak takes people's visits, one to a row, and no other shape or unit.")
+    rules = Rules.of(policy.input, release.time_precision, ordinal=release.period is None)
     picked = pick(frame, wanted_columns(policy, own_places=False))
     raw = completed(picked, rules)
     visits, ids, _, _ = in_domain(usable_rows(raw.with_row_index("given"), rules, None), release, None)
@@ -109,7 +111,10 @@ def adaptive_cloak(traj: Any, *, k: int, bounds: Sequence[float], min_m: float =
     """
     if k < 1 or not min_m > 0:
         raise InputError("k must be 1 or more, and min_m above 0.")
-    call = read_call(traj, {"time_precision": "second", **settings, "bounds": bounds, "location_id_col": None}, Release)
+    fixed = {"bounds": bounds, "location_id_col": None}
+    call = read_call(traj, {"time_precision": "second", **settings, **fixed}, Release)
+    if call.policy.input.unit == "trip":
+        raise InputError("adaptive_cloak counts people, and takes no other unit.")
     visits = call.visits.with_columns(call.policy.release.buckets(call.visits["datetime"]))
     found = quadrants(visits, bounds, k, min_m)
     return call.frame.alike(found.select(call.ids.gather(found["person"]), pl.exclude("person")))

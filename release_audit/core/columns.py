@@ -1,7 +1,7 @@
 """Finds columns by their names."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -20,6 +20,31 @@ _LAT, _LNG = {"lat", "latitude"}, {"lng", "lon", "long", "longitude"}
 
 def _of_places(names: set[str]) -> set[str]:
     return {place + name for place in _PLACES for name in names} | {f"{name}e{n}" for name in names for n in (5, 6, 7)}
+
+
+_STARTS = "start starting started begin origin orig o from pickup pu departure board boarding entry checkin tapin"
+_ENDS = "end ending ended finish destination dest d to dropoff do arrival alight alighting exit checkout tapout"
+_STOPS = ("station", "stop", "location", "zone", "place", "dock", "centroid", "point")
+
+
+def _of_trips(end: str, words: str) -> dict[str, tuple[str, set[str], set[str]]]:
+    """The roles at one end of a trip."""
+
+    def named(kinds: Iterable[str], of: Iterable[str] = ("",)) -> set[str]:
+        whats = [place + kind for place in of for kind in kinds]
+        ends = [prefix + word for prefix in ("", "trip", "tpep", "lpep") for word in words.split()]
+        return {name for word in ends for what in whats for name in (word + what, what + word)}
+
+    ids, areas = named(("id", "code", "number", "no"), _STOPS), named(("", "communityarea", "censustract", *_STOPS))
+    times = named(("time", "datetime", "timestamp", "at")) | ({"stoptime", "stoppedat"} if end == "end" else set())
+    return {
+        f"{end}_time": (f"trip's {end} time", times, named(("date",))),
+        f"{end}_date": (f"trip's {end} date", named(("date", "day")), set()),
+        f"{end}_lat": (f"trip's {end} latitude", named(_LAT, ("", *_STOPS)), named("y")),
+        f"{end}_lng": (f"trip's {end} longitude", named(_LNG, ("", *_STOPS)), named("x")),
+        f"{end}_location_id": (f"trip's {end} place id", ids, {name for name in areas if len(name) > 5}),
+        f"{end}_name": (f"name of a trip's {end}", named(("name",), _STOPS), set()),
+    }
 
 
 # For each role: what to call it, its usual names, and names that count only when no usual one is there.
@@ -44,9 +69,21 @@ _ROLES = {
     "west": ("west edge", {"west", "minlng", "minlon", "lngmin", "lonmin"}, set()),
     "north": ("north edge", {"north", "maxlat", "latmax"}, set()),
     "east": ("east edge", {"east", "maxlng", "maxlon", "lngmax", "lonmax"}, set()),
+    "tap": (
+        "tap's direction",
+        {"tap", "taptype", "tapdirection", "tapinout", "inout", "inorout", "entryexit", "checkinout", "onoff"},
+        {"direction", "type", "event", "eventtype", "action", "transactiontype"},
+    ),
+    # What tells apart two trips that are otherwise the same. It is never taken for a person.
+    "serial": ("trip id", {"tripid", "rideid", "rentalid", "journeyid"}, {"bikeid", "vehicleid", "taxiid", "id"}),
+    "name": ("name", {"name", "stopname", "stationname", "placename", "label"}, set()),
+    **_of_trips("start", _STARTS),
+    **_of_trips("end", _ENDS),
 }
 # Roles of columns that complete another. No attribute can have such a name.
 DATE, HEMISPHERE = "<date>", "<hemisphere>"
+# Before a role: of a trip's end, whose start has the bare role; and what a row says about a place that it names.
+END, ABOUT = "<end>", "<about>"
 
 _UNITS = {"utc", "gmt", "local", "deg", "degrees", "wgs84", "gps", "ms", "s"}
 _VEHICLE = re.compile(r"(vehicle|bike|scooter|car|taxi|cab|bus)(id|type)")
@@ -95,6 +132,7 @@ class Wanted:
     given: dict[str, str | None]
     where: str = ""  # where a name can be given
     optional: tuple[str, ...] = ()  # more roles, wanted together if any of them seems to be there
+    details: tuple[str, ...] = ()  # more roles, each taken only if just one unread column fits it
     attributes: tuple[str, ...] = ()  # more columns, wanted by name
     if_named: tuple[str, ...] = ()  # likewise, but only if they are there
     or_position: tuple[str, ...] = ()  # roles that take the place of `lat` and `lng` in a table that lacks those
@@ -112,11 +150,11 @@ class Wanted:
         if len(names) > MOST_COLUMNS:
             raise InputError(f"The table has more than the limit of {MOST_COLUMNS:,} columns.")
         roles, problems = self._roles(names), []
-        if self.extract and not self.one_end and _has_two_ends(names):
+        if self.extract and not self.one_end and has_two_ends(names):
             raise InputError(
                 "This looks like a table of trips, with a start and an end in each row. Read at one end only, it would "
-                "show moves that nobody made. Give each end a row of its own or, if you do mean one end, name its "
-                f'columns and set shape = "visits"{self.where}.'
+                f'show moves that nobody made. Set shape = "trips"{self.where} or, if you do mean one end, name its '
+                'columns and set shape = "visits".'
             )
         found = {name: match for name in self.if_named for match in names if _squash(match) == _squash(name)}
         for role, given in roles.items():
@@ -132,13 +170,20 @@ class Wanted:
                         "It must stay the same for each person. Under the ids of vehicles, trips or sessions, one "
                         "person can pass for a crowd."
                     )
+                if role == "uid" and "start_time" in roles:
+                    problems.append(
+                        f'If the table has no riders, set unit = "trip"{self.where}. A release then protects single '
+                        "trips, and not the people who make many."
+                    )
             else:
                 problems.append(f"There is no column {given!r} for the {label}: correct {key}.")
         for name in self.attributes:
             if len(matches := self.matches(names, name, name)) == 1:
                 found[name] = matches[0]
             else:
-                problems.append(f"The policy declares the attribute {name!r}, but not one column has that name.")
+                problems.append(
+                    f"The policy declares the attribute or measure {name!r}, but not one column has that name."
+                )
         if len(set(found.values())) < len(found):
             problems.append(f"One column cannot serve twice: check {', '.join(f'{role}_col' for role in roles)}.")
         unread = [name for name in names if name not in found.values()]
@@ -168,25 +213,24 @@ class Wanted:
     def _companions(self, found: Mapping[str, str], unread: Sequence[str]) -> dict[str, str]:
         """The columns that may complete a position or a time."""
         signs = [name for name in unread if "lat" in found and _HEMISPHERE.fullmatch("".join(words_of(name)))]
-        undated = self.extract and "datetime" in found and DATE not in found
+        undated = self.extract and not {"datetime", "start_time"}.isdisjoint(found) and DATE not in found
         dates = self.matches(unread, "date", None) if undated else []
         companions = {f"{HEMISPHERE}{number}": name for number, name in enumerate(signs)}
+        companions |= {role: fit[0] for role in self.details if len(fit := plausible_columns(unread, role)) == 1}
         return companions | ({DATE: dates[0]} if len(dates) == 1 and dates[0] not in found.values() else {})
 
 
-_STARTS = r"start|starting|begin|origin|orig|o|from|pickup|pu|departure|board|boarding|entry|checkin|tapin"
-_ENDS = r"end|ending|finish|destination|dest|d|to|dropoff|do|arrival|alight|alighting|exit|checkout|tapout"
 _PLACE_WORDS = r"lat|latitude|station|stop|location|zone|place|h3|cell"
 
 
-def _has_two_ends(names: Sequence[str]) -> bool:
+def has_two_ends(names: Sequence[str]) -> bool:
     """Whether one column names the place at a trip's end, and another the same kind of place at its start."""
     starts, ends, plains = set[str](), set[str](), {"".join(words_of(name))[:60] for name in names}
     kind = rf"(?:centroid|point)?(?:{_PLACE_WORDS})*?({_PLACE_WORDS})(?:id|code|name)?"
     for plain in plains:
         # "stop" is a kind of place, unless it answers a "start".
         stop = "|stop" if "stop" in plain and plain.replace("stop", "start", 1) in plains else ""
-        for found, end in ((starts, f"{_STARTS}|"), (ends, _ENDS + stop)):
+        for found, end in ((starts, _STARTS.replace(" ", "|") + "|"), (ends, _ENDS.replace(" ", "|") + stop)):
             if match := re.fullmatch(rf"(?:trip)?(?:{end}){kind}|{kind}(?:{end})", plain):
                 found.add((match[1] or match[2])[:3])
     return bool(starts & ends) or {"origin", "destination"} <= plains

@@ -42,6 +42,13 @@ def person_keys(secret: bytes, ids: pl.Series) -> pl.Series:
     return (high * pl.Series([1 << 64], dtype=pl.UInt128) + low).alias("person")
 
 
+def trip_keys(secret: bytes, ids: pl.Series) -> pl.Series:
+    """As `person_keys`, for trips. Their ids are hashes already."""
+    import polars as pl
+
+    return pl.Series("person", ids.to_numpy() ^ keyed_words(secret, [b"trips"], 1)[0]).cast(pl.UInt128)
+
+
 def uniform(words: NDArray[np.uint64]) -> NDArray[np.float64]:
     """Strictly between 0 and 1."""
     return ((words >> 12) + 0.5) / 2**52
@@ -70,6 +77,10 @@ class Secret:
     def sticky_noise(self) -> bytes:
         """One for the whole home, so that the same people in the same cell always get the same noise."""
         return self._keyed("sticky noise")
+
+    def sampling(self, extract: str) -> bytes:
+        """For picking among a person's trips. A retry picks the same."""
+        return self._keyed("sampling", extract)
 
     def people(self) -> bytes:
         return self._keyed("people")

@@ -30,6 +30,15 @@ def cell_width(h3_resolution: int) -> str:
     return metres(2 * h3.average_hexagon_edge_length(h3_resolution, "m"))
 
 
+def unit_caveat(crowd: int, epsilon: float | None = None) -> str:
+    """What it means that the unit is the trip."""
+    if epsilon is not None:
+        ten = f"Epsilon is {epsilon:g} for each trip, and so as much as {10 * epsilon:g} for someone who makes ten"
+    else:
+        ten = f"A crowd is {crowd:,} trips, and someone who makes ten could be {share(min(1, 10 / crowd))} of one"
+    return f"This release protects single trips, not people. {ten}. A regular journey may show."
+
+
 def targets(kind: str) -> str:
     """Whom a membership attack was on."""
     return kind.replace("most active", "most exposed")

@@ -48,7 +48,7 @@ def verdict_metadata(verdict: Verdict, next_step: str) -> dict[str, Any]:
         "attackers": dg.MetadataValue.md("\n".join(["| Attacker | Result | Risk |", "|---|---|---|", *rows])),
         **risk_metadata(*verdict.attackers.values()),
         **({} if verdict.mean_risk is None else {"mean_risk": verdict.mean_risk}),
-        "candidate": f"{verdict.candidate['rows']:,} rows, {verdict.candidate['people']:,} people",
+        "candidate": f"{verdict.candidate['rows']:,} rows, {verdict.candidate['people']:,} {verdict.units}",
         "candidate_sha256": verdict.candidate_sha256,
         "policy_sha256": verdict.policy_sha256,
     }

@@ -28,8 +28,8 @@ def build_suggest_job(audit: Audit) -> dg.JobDefinition:
 
         found, report = step.perform(search)
         opening = (
-            f"These forms of {found.extract} passed every attacker. Put one form's lines in the policy, in place "
-            "of those keys, and audit again."
+            f"These forms of {found.extract} passed every attacker, the most useful first. Put one form's lines in the "
+            "policy, in place of those keys, and audit again."
             if found.suggestions
             else "No form of this extract passes and keeps enough. It needs more people, or another gate."
         )
@@ -47,6 +47,5 @@ def build_suggest_job(audit: Audit) -> dg.JobDefinition:
 
 
 def _describe(form: Suggestion) -> str:
-    kept = f"; keeps {form.utility.visits_kept:.0%} of visits" if form.utility else ""
-    shown = f"; shows {form.accuracy.shown:.0%} of visits" if form.accuracy else ""
-    return f"{', '.join(form.purposes)} ({form.summary}{kept}{shown})"
+    kept, score = form.kept and f"keeps {form.kept}", f"score {form.usefulness.score:.2f}" if form.usefulness else ""
+    return f"{', '.join(form.purposes)} ({'; '.join(filter(None, [form.summary, kept, score]))})"

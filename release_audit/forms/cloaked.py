@@ -15,6 +15,7 @@ from release_audit.cloaking.partitions import cells_needed, freeze_partitions, r
 from release_audit.cloaking.promises import LEVELS_COLUMNS, PRIOR_COLUMNS, Odds, as_promised, promises
 from release_audit.cloaking.settings import Cloaking
 from release_audit.core.clock import with_iso_times
+from release_audit.core.columns import END
 from release_audit.core.errors import InputError, PolicyError
 from release_audit.core.wording import metres
 from release_audit.forms.screening import by_purpose
@@ -22,7 +23,7 @@ from release_audit.forms.study import Lines, Proposal, Study
 from release_audit.forms.trajectories import Traces
 from release_audit.forms.values import Extract, Placed, Shows
 from release_audit.ingest.catalogue import read_side_table
-from release_audit.places import Locations, Rectangles, as_places, has_rectangles
+from release_audit.places import Geography, Locations, Rectangles, as_places, has_rectangles
 from release_audit.settings import Policy, Pseudonymous
 
 _PARTITIONINGS = {
@@ -39,7 +40,7 @@ class CloakedSettings(Pseudonymous, Cloaking):
 class Cloaked(Traces[CloakedSettings]):
     settings = CloakedSettings
     shows = (Shows.TRACES, Shows.RECTANGLES)
-    faults = MappingProxyType({"outside the grid": pl.col("lat").abs() >= MOST_LATITUDE})
+    faults = MappingProxyType({"outside the grid": pl.any_horizontal(pl.col(f"^({END})?lat$").abs() >= MOST_LATITUDE)})
 
     def check(self, policy: Policy[CloakedSettings]) -> None:
         try:
@@ -87,14 +88,17 @@ class Cloaked(Traces[CloakedSettings]):
             for purpose, tries in list(by_purpose(study.screened, policy.gate))[: None if given else 1]:
                 yield Proposal(f"{purpose}, cloaked", [*map(tiled, tries)])
 
-    def write_more(self, folder: Path, table: pl.LazyFrame) -> None:
+    def write_more(
+        self, folder: Path, table: pl.LazyFrame, policy: Policy[CloakedSettings], places: Geography
+    ) -> dict[str, str]:
         write_geojson(with_iso_times(table), folder / "data.geojson")
+        return {"data.geojson": "The same rows, as polygons."}
 
     def methods(self, policy: Policy[CloakedSettings]) -> tuple[str, str]:
         release, (holds, found) = policy.release, super().methods(policy)
         where = " around a private place" if release.partitioning == "iip" else ""
         return (
-            f"{holds} A place is a rectangle. data.geojson has the same rows.{_PARTITIONINGS[release.partitioning]}",
+            f"{holds} A place is a rectangle.{_PARTITIONINGS[release.partitioning]}",
             f"{found} Even where a person's rectangles{where} are intersected, no {metres(release.cell_m)} cell "
             f"is likelier than {release.max_location_probability:g}.",
         )

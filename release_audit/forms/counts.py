@@ -7,10 +7,12 @@ import numpy as np
 import polars as pl
 from pydantic import model_validator
 
-from release_audit.aggregates.presence import Presence, at_places
+from release_audit.aggregates.presence import SAME_DAY, Presence
+from release_audit.aggregates.released import as_released
 from release_audit.aggregates.settings import Counting
 from release_audit.aggregates.trimming import trim
 from release_audit.engine.shards import Runner
+from release_audit.forms.aggregate import AggregateForm, describe_figure
 from release_audit.forms.form import ExactForm, describe_time, too_little_kept
 from release_audit.forms.past_counts import series_before
 from release_audit.forms.study import Proposal, Study
@@ -31,7 +33,7 @@ class CountSettings(Counting):
         return self
 
 
-class Counts(ExactForm[CountSettings]):
+class Counts(AggregateForm[CountSettings], ExactForm[CountSettings]):
     settings = CountSettings
     shows = (Shows.COUNTS,)
 
@@ -49,7 +51,7 @@ class Counts(ExactForm[CountSettings]):
             published[published > 0] = defence.published(
                 everyone.keep(kept), extract.secret.sticky_noise(), extract.ids
             )
-        table, shown = everyone.table(published), kept & (published > 0)[everyone.cell]
+        table, shown = as_released(everyone.table(published), policy), kept & (published > 0)[everyone.cell]
         compared = pl.DataFrame(
             {
                 "series": everyone.place,
@@ -71,28 +73,32 @@ class Counts(ExactForm[CountSettings]):
         return Built(table, counts, {"compared": compared, "counted": pl.DataFrame({"kept": kept})}, refusal)
 
     def propose(self, study: Study, policy: Policy[CountSettings]) -> Iterable[Proposal]:
-        return propose_totals(study, policy, at_places)
+        return propose_totals(study, policy, self.place, self.presence)
 
     def summary(self, policy: Policy[CountSettings], places: Geography) -> str:
         release = policy.release
         return (
-            f"{release.form} of {_least(policy):,} or more, {places.name}, by {release.time_precision}"
+            f"{release.form} of {_least(policy):,} or more, {places.name}, by {release.when}"
             + ", sticky noise" * release.sticky_noise
             + ", exposing visits removed" * release.suppress
         )
 
     def columns(self, policy: Policy[CountSettings], places: Geography) -> dict[str, str]:
         place = places.columns
-        return {"place": place["place"], "datetime": describe_time(policy)} | place | {"people": "Distinct people."}
+        return {"place": place["place"], "datetime": describe_time(policy)} | place | describe_figure(policy)
 
     def methods(self, policy: Policy[CountSettings]) -> tuple[str, str]:
-        holds = f"Rows with fewer than {_least(policy):,} people are left out, so a missing row is not a zero."
+        least, who = _least(policy), "a known person"
+        holds = f"Rows with fewer than {least:,} people are left out, so a missing row is not a zero."
+        if policy.input.unit == "trip":
+            few = f"fewer than {least:,} trips, or without {min(SAME_DAY, least)} on one date,"
+            holds, who = f"Rows with {few} are left out, so a missing row is not a zero.", "a known trip"
         if policy.release.sticky_noise:
             holds += " Some just above that are left out too, and the rest have noise with a standard deviation of 1.4."
         if policy.release.suppress:
             holds += " Visits that would expose a person are not counted, so figures may be too low."
         return holds, (
-            "The strongest of these attacks tells whether a known person is counted in this table with an AUC of at "
+            f"The strongest of these attacks tells whether {who} is counted in this table with an AUC of at "
             f"most {policy.gate.person_auc_limit:g}, and of at most {policy.gate.max_membership_auc:g} on average over "
             "the most exposed, where 0.5 is guessing. This is not differential privacy."
         )

@@ -1,24 +1,19 @@
 """Density: people in every cell of a public domain, with differential privacy for each person."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 from release_audit.aggregates.density.mechanisms import Mechanism, density_mechanism
 from release_audit.aggregates.settings import DensitySettings
 from release_audit.forms.accurate_density import propose_density
+from release_audit.forms.aggregate import AggregateForm, describe_figure
 from release_audit.forms.form import PrivateForm, describe_time
 from release_audit.forms.study import Proposal, Study
 from release_audit.places import Geography, Locations
-from release_audit.places.zones import read_zones
 from release_audit.settings import Policy
 
 
-class Density(PrivateForm[DensitySettings]):
+class Density(AggregateForm[DensitySettings], PrivateForm[DensitySettings]):
     settings = DensitySettings
-
-    def geography(self, policy: Policy[DensitySettings], locations: Locations | None) -> Geography:
-        zones = policy.release.zones
-        return read_zones(Path(zones), policy.release.zone_id) if zones else super().geography(policy, locations)
 
     def mechanism(self, policy: Policy[DensitySettings], locations: Locations | None) -> Mechanism:
         return density_mechanism(policy, locations)
@@ -28,11 +23,11 @@ class Density(PrivateForm[DensitySettings]):
 
     def summary(self, policy: Policy[DensitySettings], places: Geography) -> str:
         release = policy.release
-        return f"private density at epsilon {release.epsilon:g}, {places.name}, by {release.time_precision}"
+        return f"private density at epsilon {release.epsilon:g}, {places.name}, by {release.when}"
 
     def columns(self, policy: Policy[DensitySettings], places: Geography) -> dict[str, str]:
         where = {"place": places.columns["place"], "datetime": describe_time(policy)} | places.columns
-        return where | {"people": "Distinct people, with noise."}
+        return where | describe_figure(policy, ", with noise")
 
     def methods(self, policy: Policy[DensitySettings]) -> tuple[str, str]:
         release, (epsilon, delta) = policy.release, policy.release.cost
@@ -40,7 +35,9 @@ class Density(PrivateForm[DensitySettings]):
             "It has a row for every place and time bucket, whether or not anyone was there. The figures are estimates, "
             f"by the mechanism {release.mechanism!r}. In quiet places they are mostly noise, or follow the neighbours."
         )
-        found = f"It is differentially private for each person, with epsilon {epsilon:g} and delta {delta:g}."
+        found = (
+            f"It is differentially private for each {policy.input.unit}, with epsilon {epsilon:g} and delta {delta:g}."
+        )
         if release.chosen_from_data:
             found += " Its settings were chosen by looking at the raw data, and that choice is outside the guarantee."
         return holds, found

@@ -46,8 +46,13 @@ class Form(ABC, Generic[S]):
         """Settings of this form that may pass, for `suggest` to try."""
         return ()
 
-    def write_more(self, folder: Path, table: pl.LazyFrame) -> None:
-        """Add files to a release, from its table alone."""
+    def write_more(self, folder: Path, table: pl.LazyFrame, policy: Policy[S], places: Geography) -> dict[str, str]:
+        """Add files to a release, from its table and its places alone. Returns what each holds."""
+        return {}
+
+    def members(self, table: pl.DataFrame, policy: Policy[S], places: Geography) -> pl.DataFrame | None:
+        """If its rows have wider places of one's own: each `place` that a reader knows to lie in a `label`."""
+        return None
 
     @abstractmethod
     def summary(self, policy: Policy[S], places: Geography) -> str:
@@ -82,12 +87,12 @@ def describe_time(policy: Policy, of: str = "the") -> str:
     return f"The start of {of} time bucket ({policy.release.time_precision}, {policy.input.timezone})."
 
 
-def too_little_kept(kept: int, total: int, gate: Gate, remover: str) -> str | None:
+def too_little_kept(kept: int, total: int, gate: Gate, remover: str, what: str = "visits") -> str | None:
     """Why a candidate that keeps so many visits is not worth publishing, if it is not."""
     if not kept:
         return f"{remover} leaves nothing of this form."
     if Fraction(kept, total) < exactly(gate.min_kept_share):
         return (
-            f"{remover} keeps only {kept / total:.1%} of this form's visits; min_kept_share is {gate.min_kept_share:g}."
+            f"{remover} keeps only {kept / total:.1%} of this form's {what}; min_kept_share is {gate.min_kept_share:g}."
         )
     return None

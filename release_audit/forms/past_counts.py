@@ -2,7 +2,7 @@
 
 from release_audit.aggregates.defence import Defence
 from release_audit.aggregates.membership.exposure import Limits, Series, counted_in
-from release_audit.aggregates.settings import Counting
+from release_audit.aggregates.settings import Hiding
 from release_audit.forms.values import Earlier, History, Placed, Shows, showing
 from release_audit.settings import Release
 
@@ -10,7 +10,7 @@ MOST_ALIKE, MOST_TOGETHER = 3, 6
 
 
 def defence_of(release: Release, crowd: int) -> Defence:
-    return release.defence(crowd) if isinstance(release, Counting) else Defence()
+    return release.defence(crowd) if isinstance(release, Hiding) else Defence()
 
 
 def alike(history: History, release: Release) -> list[Earlier]:
@@ -27,5 +27,7 @@ def remembered(history: History) -> list[Earlier]:
 def series_before(placed: Placed, history: History) -> Series:
     """What a candidate is attacked together with. A kind that is no longer published drops out in time."""
     gate, recent = placed.policy.gate, remembered(showing(Shows.COUNTS, history)[-MOST_TOGETHER:])
-    tables = [counted_in(other.presence, defence_of(other.release, other.crowd)) for other in recent]
+    if placed.policy.input.unit == "trip":  # A trip is in one period alone.
+        recent = []
+    tables = [counted_in(other.tally, defence_of(other.release, other.crowd)) for other in recent]
     return Series(tables, len(placed.extract.ids), Limits(gate.max_membership_auc, gate.person_auc_limit))

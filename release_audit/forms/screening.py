@@ -69,7 +69,9 @@ def by_purpose(screened: list[Estimate], gate: Gate) -> Iterator[tuple[str, list
         yield purpose.name, [each | {"suppress": purpose.suppress} for each in keys]
 
 
-def screen(extract: Extract, policy: Policy, progress: Callable[[str, float], None]) -> Iterator[Estimate]:
+def screen(
+    extract: Extract, policy: Policy, coarsest: int, progress: Callable[[str, float], None]
+) -> Iterator[Estimate]:
     """Estimate each distinct form. A large extract is screened on a sample, with crowds scaled to match."""
     validated, people, locations = extract.visits, len(extract.ids), extract.locations
     crowd = max(policy.gate.crowd, ceil(0.5 / policy.gate.linkage_limit))
@@ -79,7 +81,7 @@ def screen(extract: Extract, policy: Policy, progress: Callable[[str, float], No
     for precision in (*_PRECISIONS, policy.release.time_precision):
         precisions.setdefault(start_of_bucket(sample["datetime"], precision).n_unique(), precision)
     own = getattr(policy.release, "h3_resolution", Celled().h3_resolution)
-    resolutions = [own] if locations else sorted({own, *range(_FINEST + 1)}, reverse=True)
+    resolutions = [own] if locations else sorted({max(own, coarsest), *range(coarsest, _FINEST + 1)}, reverse=True)
     if has_rectangles(validated):  # Their centres tell given rectangles apart.
         resolutions = [15]
 

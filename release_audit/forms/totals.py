@@ -1,24 +1,25 @@
 """The most detailed counts and flows that membership inference would let through, release after release."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from math import log2
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from release_audit.aggregates.membership.exposure import Limits
 from release_audit.aggregates.presence import Presence
+from release_audit.aggregates.settings import Counting
 from release_audit.aggregates.trimming import aim
 from release_audit.core.errors import InputError
 from release_audit.core.precision import start_of_bucket
 from release_audit.engine.compiled import Floats
 from release_audit.forms.study import Proposal, Study
-from release_audit.settings import Celled, Gate, Policy, Release
-from release_audit.traces.generalise import Generalised, assign_places
+from release_audit.forms.values import Extract, Placed
+from release_audit.settings import Gate, Policy
 
 _PRECISIONS = ("year", "month", "week", "day", "6h", "hour", "15m")
-_RESOLUTIONS = range(2, 11)
+_COARSEST, _FINEST = 2, 10
 _CROWDS = (1, 2, 5, 10, 20, 50, 100)  # min_count, in multiples of the policy's
 _FEW_CELLS = 100  # With fewer, flows may be too small because hardly anyone leaves so large a cell.
 _MOST_TRIMMED = 0.03  # of the visits in rows that are shown. Hidden rows mislead nobody, but low figures do.
@@ -29,31 +30,33 @@ class _Screened(NamedTuple):
     form: dict[str, Any]
 
 
-Counter = Callable[[pl.DataFrame, pl.DataFrame, Release], Generalised]
+Placer = Callable[[Extract, Policy[Any], None], Placed]
+Counter = Callable[[Placed], Presence]
 
 
-def propose_totals(study: Study, policy: Policy[Celled], counter: Counter) -> Iterator[Proposal]:
-    screened = sorted(_screen(study, policy, counter), key=lambda each: each.merit, reverse=True)
+def propose_totals(study: Study, policy: Policy[Counting], place: Placer, counter: Counter) -> Iterator[Proposal]:
+    screened = sorted(_screen(study, policy, place, counter), key=lambda each: each.merit, reverse=True)
     regularly, once = (f"{policy.release.form}, {how}" for how in ("release after release", "once"))
-    for in_series, purpose in ((True, regularly), (False, once)):
+    of_trips = policy.input.unit == "trip"  # No trip recurs in a later release.
+    for in_series, purpose in [(False, policy.release.form)] if of_trips else [(True, regularly), (False, once)]:
         ranked = [each.form for each in screened if each.form["series"] == in_series]
         # If the best two fail, the estimates are too hopeful, and the third try is much coarser.
         yield Proposal(purpose, ranked[:2] + ranked[len(ranked) // 2 :], unless=regularly)
 
 
-def _screen(study: Study, policy: Policy[Celled], counter: Counter) -> Iterator[_Screened]:
+def _screen(study: Study, policy: Policy[Counting], place: Placer, counter: Counter) -> Iterator[_Screened]:
     """Each form that is likely to pass. A large extract is screened on a sample, with counts scaled up."""
-    sample, locations = study.yardstick.visits, study.extract.locations
-    scale, gate = len(study.extract.ids) / sample["person"].n_unique(), policy.gate
+    sample, own = study.sample, policy.recorded.resolution is None
+    scale, gate = len(study.extract.ids) / sample.visits["person"].n_unique(), policy.gate
     limits = Limits(gate.max_membership_auc, gate.person_auc_limit)
     # Of two precisions that make the same buckets, the finer says more.
-    precisions = {start_of_bucket(sample["datetime"], each).n_unique(): each for each in _PRECISIONS}.values()
-    for resolution in [policy.release.h3_resolution] if locations else _RESOLUTIONS:
-        placed, places = assign_places(sample, resolution, locations)
+    allowed = _PRECISIONS[_PRECISIONS.index("day") if policy.release.typical else 0 :]
+    precisions = {start_of_bucket(sample.visits["datetime"], each).n_unique(): each for each in allowed}.values()
+    for resolution in [policy.release.h3_resolution] if own else range(max(study.coarsest, _COARSEST), _FINEST + 1):
+        placed = place(sample, policy.with_release(h3_resolution=resolution), None)
         for finer, precision in enumerate(precisions):
             try:
-                release = Release(time_precision=precision)
-                presence = Presence(counter(placed, places, release))
+                presence = counter(replace(placed, policy=placed.policy.with_release(time_precision=precision)))
             except InputError:  # Nobody leaves their cell.
                 break
             people: Floats = presence.people.astype(float) * scale

@@ -4,15 +4,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Generic
+from typing import Generic, cast
 
+import numpy as np
 import polars as pl
 
-from release_audit.aggregates.presence import Presence, at_places, in_flows
+from release_audit.aggregates.presence import Presence, Tally, at_places, in_flows
+from release_audit.aggregates.settings import TripSettings
+from release_audit.aggregates.trips.space import Space, space_of
 from release_audit.core.keys import Secret
 from release_audit.core.periods import Span
 from release_audit.engine.compiled import Mask
-from release_audit.engine.numbering import number_column
+from release_audit.engine.numbering import number_column, number_rows
+from release_audit.ingest.steps import Travel
 from release_audit.places import POSITION, Geography, Locations
 from release_audit.places.sensitive import sensitive_among
 from release_audit.settings import Policy, Release
@@ -26,17 +30,22 @@ class Shows(StrEnum):
     TRACES = "traces under pseudonyms"
     RECTANGLES = "rectangles"
     COUNTS = "counts"
+    TRIPS = "rows of trips"
     NOISY_COUNTS = "counts with differential privacy"
 
 
 @dataclass(frozen=True, eq=False)
 class Extract:
     key: str
-    visits: pl.DataFrame  # validated
+    travel: Travel  # its validated visits, and the trips between them
     ids: pl.Series  # each person's, in the order of their numbers
     locations: Locations | None
     secret: Secret
     person_keys: Callable[[], pl.Series]  # what stands for each person in the home's memory
+
+    @property
+    def visits(self) -> pl.DataFrame:
+        return self.travel.visits
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +72,22 @@ class Placed(Generic[R]):
 
     @cached_property
     def at_places(self) -> Presence:
-        return Presence(at_places(self.visits, self.places, self.policy.release))
+        return at_places(self.extract.travel, self.place, self.places, self.policy.release)
 
     @cached_property
     def in_flows(self) -> Presence:
-        return Presence(in_flows(self.visits, self.places, self.policy.release))
+        return in_flows(self.extract.travel, self.place, self.places, self.policy.release)
+
+    @cached_property
+    def in_space(self) -> Space:
+        policy = cast(Policy[TripSettings], self.policy)
+        return space_of(self.extract.travel, self.geography, self.place, self.places, policy)
+
+    @property
+    def at_sensitive_ends(self) -> Mask:
+        """Which of the trips `in_space` start or end at a sensitive place."""
+        there = self.sensitive(self.places)
+        return np.asarray(there[self.in_space.origin] | there[self.in_space.destination])
 
     def sensitive(self, places: pl.DataFrame, end: str = "origin|destination") -> Mask:
         """Which rows of a table of places are sensitive; or which flows are, at either end or a given one."""
@@ -95,14 +115,27 @@ class Earlier:
     release: Release
     shows: tuple[Shows, ...]
     crowd: int  # that its gate asked for
+    unit: str
     spans: Sequence[Span]
     kept: bool  # whether the home still has the visits behind it
     recall: Callable[[], pl.DataFrame]  # those, with people numbered as in this extract, or beyond if not in it
 
     @cached_property
+    def tally(self) -> Tally:
+        """Of counts, flows and trips: each time that someone was counted or hidden."""
+        table = self._recalled
+        return Tally(
+            number_rows(table.select(pl.col("place", "datetime").to_physical()))[0], table["person"].to_numpy()
+        )
+
+    @cached_property
+    def _recalled(self) -> pl.DataFrame:
+        return self.recall()
+
+    @cached_property
     def presence(self) -> Presence:
         """Of counts and flows: who was counted or hidden where."""
-        table = self.recall()
+        table = self._recalled
         place, rows = number_column(table["place"].to_physical())
         places = table.select(pl.col("place").gather(rows).cast(pl.String))
         return Presence(generalise(table.with_columns(place=place), places, None))

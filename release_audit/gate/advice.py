@@ -23,6 +23,6 @@ def next_step(home: Home, verdict: Verdict, policy_file: Path | None = None) -> 
     )
 
 
-def command(name: str, home: Home, extract: str, policy_file: Path | None = None) -> str:
+def command(name: str, home: Home, extract: str, policy_file: Path | None = None, *more: str) -> str:
     policy = ["--policy", str(policy_file.absolute())] if policy_file else []
-    return f"`{shlex.join(['release-audit', name, extract, '--home', str(home.root), *policy])}`"
+    return f"`{shlex.join(['release-audit', name, extract, '--home', str(home.root), *policy, *more])}`"

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from release_audit.aggregates.settings import Private
 from release_audit.core.errors import GateError
-from release_audit.settings import Budget, exactly
+from release_audit.settings import Budget, Policy, exactly
 from release_audit.store.ledger import Charge, Ledger
 
 
@@ -37,9 +38,15 @@ def account(charges: Iterable[Charge], budget: Budget | None = None) -> Account:
     return Account(next(spent), next(spent), epsilon, delta, reason)
 
 
-def overspending(ledger: Ledger, budget: Budget, epsilon: float, delta: float) -> str | None:
-    """Why this much more cannot be spent, if it cannot."""
-    now = account(ledger.charges().values(), budget)
+def overspending(ledger: Ledger, policy: Policy[Private]) -> str | None:
+    """Why a release cannot be paid for, if it cannot."""
+    budget, (epsilon, delta), charges = policy.budget, policy.release.cost, ledger.charges().values()
+    if other := next((charge.unit for charge in charges if charge.unit != policy.input.unit), None):
+        return (
+            f"This home's budget is for each {other}, and this release's epsilon is for each {policy.input.unit}. The "
+            "two do not add up. Keep to one [input] unit."
+        )
+    now = account(charges, budget)
     if now.spent_epsilon + exactly(epsilon) <= exactly(now.epsilon) and now.spent_delta + exactly(delta) <= exactly(
         now.delta
     ):
@@ -52,7 +59,7 @@ def overspending(ledger: Ledger, budget: Budget, epsilon: float, delta: float) -
 
 
 def measure_once(
-    ledger: Ledger, key: str, name: str, budget: Budget, epsilon: float, delta: float, draw: Callable[[], bytes]
+    ledger: Ledger, key: str, name: str, policy: Policy[Private], draw: Callable[[], bytes]
 ) -> tuple[str, bytes]:
     """The folder and the noisy measurement under a key: charged first, then drawn, then stored before anyone sees it.
 
@@ -60,11 +67,16 @@ def measure_once(
     """
     with ledger.lock:
         if key not in (charges := ledger.charges()):
-            if refusal := overspending(ledger, budget, epsilon, delta):
+            if refusal := overspending(ledger, policy):
                 raise GateError(refusal)
-            now, taken = account(charges.values(), budget), {charge.folder for charge in charges.values()}
+            now, taken = account(charges.values(), policy.budget), {charge.folder for charge in charges.values()}
             folder = next(free for number in count(1) if (free := name + f"-{number}" * (number > 1)) not in taken)
-            pinned = {"budget_epsilon": now.epsilon, "budget_delta": now.delta}
+            pinned: dict[str, Any] = {
+                "budget_epsilon": now.epsilon,
+                "budget_delta": now.delta,
+                "unit": policy.input.unit,
+            }
+            epsilon, delta = policy.release.cost
             ledger.record(
                 "charge", key, Charge(key=key, folder=folder, epsilon=epsilon, delta=delta, reason=now.reason, **pinned)
             )

@@ -8,10 +8,12 @@ from release_audit.core.clock import zone_named
 from release_audit.core.errors import InputError
 from release_audit.forms import form_named
 from release_audit.forms.form import Form
-from release_audit.forms.values import Shows
+from release_audit.ingest.recognise import is_settled
+from release_audit.policy.loading import with_lines
+from release_audit.policy.promises import unpublished
 from release_audit.settings import Policy
 from release_audit.store.dossier import Dossier
-from release_audit.store.extracts import KEY, arrival_of, name_of
+from release_audit.store.extracts import KEY, arrival_of, implied_keys, name_of
 from release_audit.store.home import Home
 from release_audit.store.ledger import Ledger
 
@@ -23,8 +25,8 @@ class Case:
     home: Home
     ledger: Ledger
     extract: str
-    given: Policy  # the steward's, with this extract's period
-    policy: Policy  # the same, without attributes if its form publishes none
+    given: Policy  # the steward's, with this extract's shape and period
+    policy: Policy  # the same, without the columns that its form does not publish
     form: Form[Any]
     dossier: Dossier
     made: dict[str, Any]  # by earlier steps of this process, which spares reading them back
@@ -44,13 +46,22 @@ def open_case(
     if not KEY.fullmatch(extract) or not (home.private / extract / "source").exists():
         raise InputError("This home has no such extract. Put the file in inbox/, or use `release-audit run`.")
     arrived = arrival_of(home, extract).astimezone(zone_named(policy.input.timezone)).date()
-    given = policy.advanced(name_of(home, extract), arrived)
+    given = for_its_shape(policy, home, extract).advanced(name_of(home, extract), arrived)
     dossier = Dossier(home, extract, (used := narrowed(given)).sha256)
-    form = form_named(policy.release.form)
+    form = form_named(given.release.form)
     return Case(home, ledger or Ledger(home), extract, given, used, form, dossier, {} if made is None else made)
+
+
+def for_its_shape(policy: Policy, home: Home, extract: str) -> Policy:
+    """With what the extract's columns say of its shape, and then with the default form for that."""
+    if not is_settled(policy.input) and (keys := implied_keys(home, extract, policy)):
+        policy = policy.with_input(**keys)
+    of_trips = policy.input.kind == "trips" or policy.input.unit == "trip"
+    return (
+        with_lines(policy, {"form": "trips"}) if of_trips and "form" not in policy.release.model_fields_set else policy
+    )
 
 
 def narrowed(policy: Policy) -> Policy:
     """Without what its form does not publish, so that it is not even read."""
-    has_traces = Shows.TRACES in form_named(policy.release.form).shows
-    return policy if has_traces else policy.model_copy(update={"attributes": {}})
+    return policy.model_copy(update={section: {} for section in unpublished(policy)})

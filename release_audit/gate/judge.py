@@ -10,6 +10,7 @@ from release_audit.attackers.registry import ATTACKERS
 from release_audit.attackers.results import Result
 from release_audit.core.errors import ClusterError, UnfinishedError
 from release_audit.core.periods import from_text
+from release_audit.core.wording import unit_caveat
 from release_audit.engine.cluster import cluster_pool
 from release_audit.engine.shards import Runner, threads
 from release_audit.gate.case import Case
@@ -33,7 +34,7 @@ def run_attacker(case: Case, attacker: Attacker, progress: Callable[[float], Non
     history = history_before(case)
     try:
         with cluster_pool(address) if address else nullcontext(threads) as pool:
-            found = attacker.attack(candidate_of(case), history, Runner(pool, progress))
+            found = attacker.run(candidate_of(case), history, Runner(pool, progress))
     except ClusterError:
         raise
     except UnfinishedError as error:
@@ -106,6 +107,10 @@ def judge(case: Case) -> Verdict:
         release=policy.recorded.model_dump(mode="json", exclude_none=True),
         gate=policy.gate.model_dump(mode="json", exclude_none=True),
         unused=unused(case.given),
+        unit=policy.input.unit,
+        caveat=unit_caveat(policy.gate.crowd, getattr(policy.release, "epsilon", None))
+        if policy.input.unit == "trip"
+        else None,
     )
 
 

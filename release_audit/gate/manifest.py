@@ -1,7 +1,7 @@
 """What a published folder says about itself: a Frictionless data package and a methods note.
 
-Both come from the policy and the published files alone, so they reveal nothing more. The policy's digest stays in
-the ledger: it covers private files, and would confirm a guess of one.
+Both come from the policy and the published files alone, but for the rounded total of what is hidden. The
+policy's digest stays in the ledger: it covers private files, and would confirm a guess of one.
 """
 
 from pathlib import Path
@@ -23,6 +23,7 @@ _MEDIA = {
     ".parquet": "application/vnd.apache.parquet",
     ".csv": "text/csv",
     ".geojson": "application/geo+json",
+    ".svg": "image/svg+xml",
     ".md": "text/markdown",
 }
 
@@ -33,21 +34,32 @@ _LIMITS = {
         *("min_kept_share", "max_linkage_rate", "max_relinking_rate"),
     ),
     Shows.COUNTS: ("min_kept_share", "max_membership_auc", "max_person_auc"),
+    Shows.TRIPS: ("max_risk", "max_mean_risk"),
 }
 
 
-def methods_note(case: Case, columns: dict[str, str], verdict: Verdict) -> str:
+def methods_note(
+    case: Case, columns: dict[str, str], files: dict[str, str], hidden: int | None, verdict: Verdict
+) -> str:
     holds, found = case.form.methods(case.policy)
+    if hidden is not None:
+        holds += f" If nothing were left out, its figures would add up to about {hidden:,} more."
     return "\n".join(
         [
             "# Methods",
             "",
+            *([f"**{verdict.caveat}**", ""] if verdict.caveat else []),
             f"data.parquet and data.csv hold the same table. {holds}",
             "",
             "| Column | Holds |",
             "|---|---|",
             *(f"| {name} | {meaning} |" for name, meaning in columns.items()),
             "",
+            *(
+                ["| File | Holds |", "|---|---|", *(f"| {name} | {text} |" for name, text in files.items()), ""]
+                if files
+                else []
+            ),
             f"This table was audited with release-audit {PROGRAM} against these attackers: "
             f"{', '.join(verdict.attackers)}. {found}",
             "",
@@ -57,7 +69,9 @@ def methods_note(case: Case, columns: dict[str, str], verdict: Verdict) -> str:
     )
 
 
-def build_manifest(folder: Path, case: Case, columns: dict[str, str], verdict: Verdict) -> dict[str, Any]:
+def build_manifest(
+    folder: Path, case: Case, columns: dict[str, str], hidden: int | None, verdict: Verdict
+) -> dict[str, Any]:
     types = pl.read_parquet_schema((folder / "data.parquet").read_bytes())
     fields = [
         {"name": name, "type": _TYPES.get(types[name].base_type(), "string"), "description": text}
@@ -74,7 +88,9 @@ def build_manifest(folder: Path, case: Case, columns: dict[str, str], verdict: V
                 "bytes": path.stat().st_size,
                 "hash": f"sha256:{sha256_of(path)}",
                 # Frictionless checks a Parquet file's size and hash only if it does not take it for a table.
-                **({"encoding": "utf-8", "schema": {"fields": fields}} if path.suffix == ".csv" else {"type": "file"}),
+                **(
+                    {"encoding": "utf-8", "schema": {"fields": fields}} if path.name == "data.csv" else {"type": "file"}
+                ),
             }
             for path in sorted(folder.iterdir())
         ],
@@ -83,6 +99,8 @@ def build_manifest(folder: Path, case: Case, columns: dict[str, str], verdict: V
             "program": PROGRAM,
             "candidate_sha256": verdict.candidate_sha256,
             "timezone": case.policy.input.timezone,
+            "unit": verdict.unit,
+            **({} if hidden is None else {"hidden": hidden}),
             "release": _settings(case),
             "gate": _limits(case, verdict),
             "attackers": list(verdict.attackers),
@@ -102,4 +120,5 @@ def _limits(case: Case, verdict: Verdict) -> dict[str, Any]:
         applied |= {"max_risk", "max_person_auc"}
     if "relinking_risk" not in verdict.attackers:
         applied.discard("max_relinking_rate")
-    return {key: value for key, value in verdict.gate.items() if key in applied}
+    limits = verdict.gate | {"max_person_auc": case.policy.gate.person_auc_limit}
+    return {key: value for key, value in limits.items() if key in applied}

@@ -14,6 +14,7 @@ from release_audit.gate.budget import measure_once, overspending
 from release_audit.gate.case import Case
 from release_audit.gate.overlap import overlap_objections, overlapping
 from release_audit.places import Locations
+from release_audit.settings import Policy
 from release_audit.store.dossier import Record
 
 if TYPE_CHECKING:
@@ -52,31 +53,28 @@ def build(case: Case, placed: Placed) -> tuple[Built, Record]:
     from release_audit.aggregates.density.mechanisms import beside_truth, draw
 
     check(case, placed.extract.locations)
-    policy, ledger, mechanism = case.policy, case.ledger, mechanism_of(case, placed.extract.locations)
-    release, spans, visits = (
-        cast(Private, policy.release),
-        [public_period(policy)],
-        mechanism.domain.visits(placed.visits),
-    )
-    assert release.start and release.days
+    policy, ledger = cast(Policy[Private], case.policy), case.ledger
+    mechanism = mechanism_of(case, placed.extract.locations)
+    release, spans, visits = policy.release, [public_period(policy)], mechanism.domain.visits(placed.visits)
+    assert release.start
     # The key names the data and all that shapes the measurement, so no other change of policy draws again.
     key = f"{case.extract} {policy.with_release(chosen_from_data=False).digest('input', 'release')}"
-    name = f"{release.form}-{release.start}-to-{release.start + timedelta(release.days - 1)}"
+    name = f"{release.form}-{release.start}-to-{release.after(1) - timedelta(1)}"
     counts, facts = {"people": len(visits.places)}, {"spans": spans, "too_little": False}
 
     def measure() -> bytes:
-        draw(mechanism, visits, release).write_parquet(stored := io.BytesIO())
+        draw(mechanism, visits, policy).write_parquet(stored := io.BytesIO())
         return stored.getvalue()
 
     with ledger.lock:
         overlaps = overlapping(policy, releases := ledger.releases(), _UNCHARGED, spans)
         # Nothing is spent on a release that is sure to be blocked.
         if key not in ledger.charges() and (
-            refusal := overspending(ledger, policy.budget, *release.cost)
+            refusal := overspending(ledger, policy)
             or " ".join(overlap_objections(policy, releases, _UNCHARGED, overlaps))
         ):
             return Built(pl.DataFrame(), counts, refusal=refusal), facts | {"folder": _UNCHARGED, "charge": None}
-        folder, noisy = measure_once(ledger, key, name, policy.budget, *release.cost, measure)
+        folder, noisy = measure_once(ledger, key, name, policy, measure)
     table = pl.read_parquet(noisy)
     return Built(table, counts, {"compared": beside_truth(mechanism.domain, visits, table)}), facts | {
         "folder": folder,

@@ -51,7 +51,9 @@ def publish(case: Case, restore: bool = False) -> Path:
         if sha256_of(staging / "data.parquet") != verdict.candidate_sha256:
             raise GateError("The candidate changed while it was being published.")
         release = recorded or Published(
-            **verdict.model_dump(include={"folder", "extract", "candidate_sha256", "policy_sha256", "overlap_reason"}),
+            **verdict.model_dump(
+                include={"folder", "extract", "candidate_sha256", "policy_sha256", "overlap_reason", "unit"}
+            ),
             settings=verdict.release,
             max_risk=case.policy.gate.max_risk,
             manifest_sha256="",
@@ -113,10 +115,10 @@ def _write_release(folder: Path, case: Case, candidate: Candidate, verdict: Verd
     content = case.dossier.content(CANDIDATE, "candidate")
     (folder / "data.parquet").write_bytes(content)
     with_iso_times(pl.scan_parquet(content)).sink_csv(folder / "data.csv")
-    case.form.write_more(folder, pl.scan_parquet(content))
+    files = case.form.write_more(folder, pl.scan_parquet(content), case.policy, candidate.source.geography)
     columns = case.form.columns(case.policy, candidate.source.geography)
-    (folder / "METHODS.md").write_text(methods_note(case, columns, verdict), "utf-8")
-    manifest = build_manifest(folder, case, columns, verdict)
+    (folder / "METHODS.md").write_text(methods_note(case, columns, files, candidate.hidden, verdict), "utf-8")
+    manifest = build_manifest(folder, case, columns, candidate.hidden, verdict)
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2), "utf-8")
     for path in (*folder.iterdir(), folder):
         flush(path)

@@ -16,7 +16,10 @@ from release_audit.store.memory import history_of, memory_of
 # Release-audit 0.1 kept no list of the tables that it wrote.
 _UNLISTED = re.compile(r"(validated|ids|placed|places|promises|candidate|behind|compared|released)\.parquet")
 _PARTITIONS = re.compile(r"partitions-(irp|iip)-[\d.]+-[\d.e-]+\.parquet")
-_STAGED = ("data.parquet", "data.csv", "data.geojson", "METHODS.md", "datapackage.json")
+_STAGED = (
+    *("data.parquet", "data.csv", "data.geojson", "METHODS.md", "datapackage.json"),
+    *("places.csv", "places.geojson", "flows.csv", "load.csv", "map.svg"),
+)
 
 
 class Purged(NamedTuple):

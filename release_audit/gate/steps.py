@@ -5,6 +5,7 @@ from functools import cache, partial
 import polars as pl
 
 from release_audit.attackers.candidate import Candidate, spans_of
+from release_audit.core.keys import trip_keys
 from release_audit.core.periods import as_text, from_text
 from release_audit.engine.shards import Runner
 from release_audit.forms.form import ExactForm, PrivateForm
@@ -12,8 +13,9 @@ from release_audit.forms.values import Earlier, Extract, Placed, Shows
 from release_audit.gate import private
 from release_audit.gate.case import Case
 from release_audit.gate.overlap import before
-from release_audit.ingest.catalogue import catalogue_in, read_catalogue
+from release_audit.ingest.catalogue import catalogue_in, own_catalogue, read_catalogue
 from release_audit.ingest.read import read_extract
+from release_audit.ingest.steps import Travel
 from release_audit.ingest.validate import Validated, validate_rows
 from release_audit.places import Locations, has_rectangles
 from release_audit.places.sensitive import check_ids
@@ -40,15 +42,13 @@ def read(case: Case) -> Record:
 
 
 def validate(case: Case) -> Record:
-    extract, (_, ids, quarantine, counts) = validated(case)
+    extract, (_, ids, quarantine, counts, trips) = validated(case)
     with replacing(case.dossier.folder / "quarantine.csv") as partial_file:
         quarantine.write_csv(partial_file)
     facts = counts | {"quarantine_reasons": dict(quarantine["reason"].value_counts().sort("reason").rows())}
-    own = (
-        {"locations": extract.locations.table.select("place")}
-        if extract.locations and not extract.locations.public
-        else {}
-    )
+    own = {} if trips is None else {"trips": trips}
+    if extract.locations and not extract.locations.public:
+        own["locations"] = extract.locations.details.hstack(extract.locations.table["lat", "lng"])
     case.dossier.save(VALIDATED, {"input": facts}, {"validated": extract.visits, "ids": ids, **own})
     case.once("extract", VALIDATED, lambda: extract)
     return facts
@@ -60,7 +60,7 @@ def validated(case: Case) -> tuple[Extract, Validated]:
     raw = held.pop() if held else _read(case)
     locations = read_catalogue(case.policy.release) or (catalogue_in(raw) if case.policy.own_places else None)
     found = validate_rows(raw, case.policy, locations, case.form.faults)
-    return _extract(case, found.visits, found.ids["uid"], locations), found
+    return _extract(case, found.visits, found.trips, found.ids["uid"], locations), found
 
 
 def place(case: Case) -> Record:
@@ -106,8 +106,9 @@ def build(case: Case, runner: Runner) -> Record:
 def extract_of(case: Case) -> Extract:
     def load() -> Extract:
         tables = case.dossier.tables(VALIDATED)
-        own = catalogue_in(tables["locations"].rename({"place": "location_id"})) if "locations" in tables else None
-        return _extract(case, tables["validated"], tables["ids"]["uid"], own or read_catalogue(case.policy.release))
+        own = own_catalogue(tables["locations"]) if "locations" in tables else None
+        locations = own or read_catalogue(case.policy.release)
+        return _extract(case, tables["validated"], tables.get("trips"), tables["ids"]["uid"], locations)
 
     return case.once("extract", VALIDATED, load)
 
@@ -127,7 +128,7 @@ def candidate_of(case: Case) -> Candidate:
     def load() -> Candidate:
         facts, placed = case.dossier.facts(CANDIDATE), placed_of(case)
         return Candidate(
-            read=lambda: pl.read_parquet(case.dossier.content(CANDIDATE, "candidate")),
+            read=lambda n_rows=None: pl.read_parquet(case.dossier.content(CANDIDATE, "candidate"), n_rows=n_rows),
             private=case.dossier.tables(CANDIDATE, without="candidate"),
             source=placed,
             shows=case.form.shows,
@@ -153,6 +154,10 @@ def _read(case: Case) -> pl.DataFrame:
     return read_extract(parts, case.policy, Shows.RECTANGLES in case.form.shows, paths)
 
 
-def _extract(case: Case, visits: pl.DataFrame, ids: pl.Series, locations: Locations | None) -> Extract:
-    keys = cache(partial(recognised_keys, case.home, ids, case.policy.input.id_spelling == "exact"))
-    return Extract(case.extract, visits, ids, locations, case.home.secret(), keys)
+def _extract(
+    case: Case, visits: pl.DataFrame, trips: pl.DataFrame | None, ids: pl.Series, locations: Locations | None
+) -> Extract:
+    settings, secret = case.policy.input, case.home.secret()
+    keys = partial(recognised_keys, case.home, ids, settings.id_spelling == "exact")
+    keys = partial(trip_keys, secret.people(), ids) if settings.unit == "trip" else keys
+    return Extract(case.extract, Travel(visits, trips, settings), ids, locations, secret, cache(keys))

@@ -1,10 +1,11 @@
-"""Declared attributes, such as an age band: one coarsened value for each person."""
+"""Declared attributes, such as an age band: one coarsened value for each person, or trip."""
 
 from itertools import pairwise
 
 import polars as pl
 
 from release_audit.core.values import FORMULA, as_degrees, as_text
+from release_audit.engine.numbering import number_nullable
 from release_audit.settings import Attribute
 
 UNKNOWN, OTHER = "unknown", "other"
@@ -17,8 +18,10 @@ def meanings(values: pl.Series) -> pl.Series:
     return text.set(text.is_in(_NO_VALUE), None)
 
 
-def read_attribute(values: pl.Series, person: pl.Series, attribute: Attribute) -> pl.Series:
-    """Each row's value. A person with none, or with several, is "unknown"."""
+def coarsened(values: pl.Series, attribute: Attribute) -> pl.Series:
+    """Each row's value as it would be published."""
+    codes, rows = number_nullable(values)
+    values = values.gather(rows)
     text = as_text(values)
     if attribute.bands:
         edges = ["", *(f"{edge:.12g}" for edge in attribute.bands), ""]
@@ -27,12 +30,22 @@ def read_attribute(values: pl.Series, person: pl.Series, attribute: Attribute) -
         text = labels.gather(pl.Series(attribute.bands).search_sorted(number, "right").set(number.is_null(), None))
     elif attribute.hierarchy:
         text = text.replace_strict(attribute.hierarchy, default=OTHER).set(text.is_null(), None)
+    # A spreadsheet would run a published value such as =SUM(A1); the apostrophe keeps it text.
+    published = text.str.replace(FORMULA, "'${1}")
+    return published.cast(pl.Enum(published.drop_nulls().unique().sort())).gather(codes).alias(values.name)
+
+
+def of_people(values: pl.Series, person: pl.Series) -> pl.Series:
+    """For each row, its person's one value. Someone with none, or with several, is "unknown"."""
     value = pl.col("value").drop_nulls()
     each = (
-        pl.DataFrame({"person": person, "value": text})
+        pl.DataFrame({"person": person, "value": values})
         .group_by("person")
         .agg(pl.when(value.n_unique() == 1).then(value.first()))
     )
-    # A spreadsheet would run a published value such as =SUM(A1); the apostrophe keeps it text.
-    published = each.sort("person")["value"].fill_null(UNKNOWN).str.replace(FORMULA, "'${1}")
-    return published.cast(pl.Enum(published.unique().sort())).gather(person).alias(values.name)
+    return or_unknown(each.sort("person")["value"]).gather(person).alias(values.name)
+
+
+def or_unknown(values: pl.Series) -> pl.Series:
+    text = values.cast(pl.String).fill_null(UNKNOWN)
+    return text.cast(pl.Enum(text.unique().sort()))

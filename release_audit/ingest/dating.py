@@ -1,12 +1,12 @@
 """Completes times from what stands beside them: a column of dates, or a zone in a column's name."""
 
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 
 from release_audit.core.clock import in_zone, wall_clock, zone_named, zone_of
-from release_audit.core.columns import DATE, Picked, words_of
+from release_audit.core.columns import ABOUT, DATE, END, HEMISPHERE, Picked, words_of
 from release_audit.core.errors import InputError
 from release_audit.core.precision import bucket_seconds
 from release_audit.ingest.positions import with_positions
@@ -15,6 +15,9 @@ from release_audit.ingest.times import NO_DAY, mostly_clock, parse_times, sample
 
 # Notes that a part leaves on its rows until the times of all parts are read together.
 IN_UTC, HOURS_LATER = "<in utc>", "<hours later>"
+_ON_START_DATE = "<on the start's date>"
+
+_AS_VISIT = {"time": "datetime", "date": DATE} | {role: role for role in ("lat", "lng", "location_id", "name")}
 
 _TIME_OF_DAY = re.compile(r".*(time|timestamp|zeit)|hours?|hr|hora|heure|clock|hhmm(ss)?|tod")
 _DATE_ALONE = r"^(\d{8}|[^:T]{0,9}[^\d:T][^:T]*|.*[ T]0?0:00(:00(\.0+)?)?(Z|[-+][\d:]+)?)$"
@@ -24,6 +27,8 @@ _HAS_ZONE = r"^[\d.,]{9,}$|\d:\d\d.*(Z|UTC|GMT|[-+]\d\d)"
 
 def completed(picked: Picked, rules: Rules) -> pl.DataFrame:
     """One table's rows, with signed positions, each time of day after its date, and the notes for `read_times`."""
+    if "start_time" in picked.rows:
+        return _of_both_ends(picked, rules)
     rows = with_positions(picked)
     if "datetime" not in rows:
         return rows
@@ -43,9 +48,44 @@ def completed(picked: Picked, rules: Rules) -> pl.DataFrame:
     return rows
 
 
-def read_times(rows: pl.DataFrame, rules: Rules) -> pl.DataFrame:
-    """The rows with `datetime` as times in the policy's zone, and without the notes."""
+def _of_both_ends(picked: Picked, rules: Rules) -> pl.DataFrame:
+    """Each end of a trip is completed as a visit is. The start's columns get the bare roles."""
+    of_ends = (f"{end}_{role}" for end in ("start", "end") for role in _AS_VISIT)
+    rows = picked.rows.drop(pl.selectors.starts_with(HEMISPHERE, DATE), *of_ends, strict=False)
+    for end, mark in (("start", ""), ("end", END)):
+        roles = {role: role for role in picked.rows.columns if role.startswith((HEMISPHERE, DATE))}
+        roles |= {DATE: "start_date"} if "start_date" in picked.rows else {}
+        roles |= {_AS_VISIT[role]: own for role in _AS_VISIT if (own := f"{end}_{role}") in picked.rows}
+        visits = pl.DataFrame({role: picked.rows[own] for role, own in roles.items()})
+        columns = {role: picked.columns[own] for role, own in roles.items()}
+        visits = completed(picked._replace(rows=visits, columns=columns), rules).drop(DATE, strict=False)
+        if "location_id" in visits:
+            visits = visits.rename(lambda role: ABOUT * (role in ("lat", "lng", "name")) + role)
+        rows = rows.hstack(visits.rename({role: mark + role for role in visits.columns}))
+    undated = "end_time" in picked.rows and "end_date" not in picked.rows
+    if undated and _times_of_day(picked.rows["end_time"]) is not None:
+        return rows.with_columns(pl.lit(True).alias(_ON_START_DATE))
+    return rows
 
+
+def read_times(rows: pl.DataFrame, rules: Rules) -> pl.DataFrame:
+    """The rows with `datetime`, and any trip's end, as times in the policy's zone, and without the notes."""
+    rows = _read_times(rows, rules)
+    if END + "datetime" not in rows:
+        return rows
+    own = {END + role: role for role in ("datetime", IN_UTC, HOURS_LATER) if END + role in rows}
+    start, end = rows["datetime"], _read_times(rows[list(own)].rename(own), rules)["datetime"]
+    if (early := (end < start).fill_null(False)).any():
+        # In the hour that a clock repeats, an end that seems too early is the second of the two.
+        again = end + timedelta(hours=1)
+        end = again.zip_with(early & (wall_clock(again) == wall_clock(end)), end)
+        if _ON_START_DATE in rows:
+            next_day = in_zone(wall_clock(end) + timedelta(days=1), rules.timezone)
+            end = next_day.zip_with(((end < start) & rows[_ON_START_DATE]).fill_null(False), end)
+    return rows.drop(*own, _ON_START_DATE, strict=False).with_columns(end.alias(END + "datetime"))
+
+
+def _read_times(rows: pl.DataFrame, rules: Rules) -> pl.DataFrame:
     def read_in(zone: str) -> pl.Series:
         times = parse_times(rows["datetime"], zone, rules.datetime_format)
         if HOURS_LATER in rows:

@@ -1,8 +1,9 @@
-"""What a file's first bytes say it is, and what is inside gzip and zip."""
+"""What a file's first bytes say it is, and what is inside gzip, zip and tar."""
 
 import gzip
 import io
 import re
+import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -15,13 +16,15 @@ from release_audit.ingest.folders import MOST_BYTES, holds_data
 MOST_EXPANSION = 200
 GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
 
+_TAR = rb".{257}ustar[\0 ]"
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, OSError, UnicodeError, NotImplementedError, zlib.error)
 _UNREAD_FORMATS = {
     "GPX": rb"\s*<.{0,2000}?gpx\b",
     "KML": rb"\s*<.{0,2000}?kml\b",
     "XML or HTML": rb"(?i)\s*<(\?xml|!doctype|html)",
     "GeoJSON": rb'\s*\{.{0,2000}?"type"\s*:\s*"Feature(Collection)?"',
     "one JSON array": rb"\s*\[\s*\{",
-    "a tar archive": rb".{257}ustar[\0 ]",
+    "an archive within another": _TAR,
     "a 7z, RAR, bzip2, xz or Zstandard archive": rb"7z\xbc\xaf|Rar!\x1a|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd",
     "an xls workbook, or one with a password": rb"\xd0\xcf\x11\xe0",
     "a SQLite database or GeoPackage": rb"SQLite format 3",
@@ -53,12 +56,37 @@ def is_workbook(content: bytes) -> bool:
 
 
 def files_in(path: str, content: bytes) -> list[tuple[str, bytes]]:
-    """The file itself or, for a zip archive, its data files, as if it were a folder."""
-    with suppress(zipfile.BadZipFile, EOFError, OSError, UnicodeError, NotImplementedError, zlib.error):
-        if not content.startswith(ZIP) or is_workbook(content):
+    """The file itself or, for a zip or tar archive, its data files, as if it were a folder."""
+    is_tar = re.match(_TAR, head_of(content, 512), re.DOTALL)
+    with suppress(*_DAMAGE):
+        if not is_tar and (not content.startswith(ZIP) or is_workbook(content)):
             return [(path, content)]
-        return [(f"{path}/{name}".lstrip("/"), file) for name, file in _unzip(content)]
-    raise InputError("The file cannot be read as zip or Excel: it is cut short, damaged or of another format.")
+        return [(f"{path}/{name}".lstrip("/"), file) for name, file in (_untar if is_tar else _unzip)(content)]
+    kind = "tar" if is_tar else "zip or Excel"
+    raise InputError(f"The file cannot be read as {kind}: it is cut short, damaged or of another format.")
+
+
+def head_of(content: bytes, size: int) -> bytes:
+    """So many of its first bytes, from within gzip if need be."""
+    with suppress(zlib.error):
+        return zlib.decompressobj(31).decompress(content[: size + 4_096], size)
+    return content[:size]
+
+
+def _untar(content: bytes) -> Iterator[tuple[str, bytes]]:
+    plain, unpacked = gunzip(content) if content.startswith(GZIP) else content, 0
+    with tarfile.open(fileobj=io.BytesIO(plain), mode="r:") as archive:
+        members = {str(PurePosixPath(member.name)): member for member in archive if not member.isdir()}
+        if plain[archive.offset : archive.offset + 512] != bytes(512):  # It would pass for the archive's end.
+            raise EOFError
+        if not (names := sorted(name for name in members if holds_data(PurePosixPath(name)))):
+            raise InputError("The tar archive has no files.")
+        for name in names:
+            if not members[name].isfile() or members[name].issparse():
+                raise InputError("The tar archive has links, or other unusual files. Unpack it into a folder.")
+            inside = plain[(first := members[name].offset_data) : first + members[name].size]
+            unpacked = _check_unpacked(inside, content, unpacked)
+            yield name, inside
 
 
 def _unzip(content: bytes) -> Iterator[tuple[str, bytes]]:

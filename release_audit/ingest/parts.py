@@ -10,6 +10,7 @@ from typing import NamedTuple
 import polars as pl
 
 from release_audit.core.clock import zone_of
+from release_audit.core.columns import END
 from release_audit.core.errors import InputError
 from release_audit.core.values import as_text
 from release_audit.ingest.people import id_text
@@ -43,6 +44,8 @@ def naming(number: int, path: str) -> Iterator[str]:
 def joined(parts: Sequence[Part], settings: Input) -> pl.DataFrame:
     if len({has_rectangles(part.rows) for part in parts}) > 1:
         raise InputError("Some parts of the extract have positions, and others have rectangles.")
+    if len({END + "datetime" in part.rows for part in parts}) > 1:
+        raise InputError("Some parts of the extract have the time of each trip's end, and others do not.")
     if len(parts) > 1 and settings.datetime_format is None:
         _check_day_and_month(parts)
     tables = [part.rows.with_columns(part=pl.lit(number, pl.UInt32)) for number, part in enumerate(parts, start=1)]

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 import fastexcel
 import polars as pl
@@ -23,6 +24,8 @@ from release_audit.ingest.rules import Rules
 from release_audit.ingest.typed import check_rows, read_json_lines, read_parquet
 from release_audit.places import EDGES
 from release_audit.settings import Policy
+from release_audit.settings.input import FILE_NAME
+from release_audit.settings.sensitive import DURATION
 
 _DAMAGE = (
     pl.exceptions.PolarsError,
@@ -36,15 +39,30 @@ _DAMAGE = (
 
 
 def wanted_columns(policy: Policy, own_places: bool, where: str = "") -> Wanted:
-    settings, roles = policy.input, ["uid", "datetime", *(["location_id"] if own_places else ["lat", "lng"])]
+    settings, place = policy.input, ["location_id"] if own_places else ["lat", "lng"]
+    roles, optional, details = (
+        ["uid", "datetime", *place, *["tap"] * (settings.kind == "taps")],
+        list[str](),
+        ["serial"],
+    )
+    if is_trips := settings.kind == "trips":
+        roles = ["uid"] * (settings.unit == "person") + ["start_time", *_at_both_ends(place)]
+        (roles if settings.end_time_col else optional).append("end_time")
+        details += _at_both_ends(["date", *["lat", "lng", "name"] * own_places])
     return Wanted(
         {role: getattr(settings, f"{role}_col") for role in roles},
         where,
-        attributes=tuple(policy.attributes),
+        optional=tuple(optional),
+        details=tuple(details) * is_trips,
+        attributes=(*policy.attributes, *(name for name in policy.measures if name != DURATION)),
         extract=True,
         date_col=settings.date_col,
-        one_end=settings.shape == "visits",
+        one_end=settings.kind is not None,
     )
+
+
+def _at_both_ends(roles: Sequence[str]) -> list[str]:
+    return [f"{end}_{role}" for end in ("start", "end") for role in roles]
 
 
 def read_extract(
@@ -57,12 +75,15 @@ def read_extract(
     wanted = wanted_columns(policy, policy.own_places, " under [input] in the policy")
     wanted, named = replace(wanted, or_position=EDGES if or_rectangles else ()), iter(paths)
     read, rows, rules = list[Part](), 0, Rules.of(policy.input, policy.release.time_precision)
+    by_name = policy.input.uid_col == FILE_NAME  # Then no message may show a path.
     for content in parts:
-        with naming(len(read) + 1, outer := next(named, "")):
+        outer = next(named, "")
+        with naming(len(read) + 1, "*" if by_name and outer else outer):
             files = files_in(outer, content)
         for path, file in files:
-            with naming(len(read) + 1, path) as label:
-                picked = _read_part(file, replace(wanted, folders=folder_values(path)), policy.input.columns)
+            values = folder_values(path) | ({FILE_NAME: _stem(path)} if by_name and path else {})
+            with naming(len(read) + 1, "*" if by_name and path else path) as label:
+                picked = _read_part(file, replace(wanted, folders=values), policy.input.columns)
                 read.append(Part(label, completed(picked, rules)))
             check_rows(rows := rows + len(picked.rows))
     if not rows:
@@ -70,20 +91,24 @@ def read_extract(
     return joined(read, policy.input)
 
 
+def _stem(path: str) -> str:
+    return PurePosixPath(path.removesuffix(".gz")).stem
+
+
 def read_table(content: bytes, wanted: Wanted) -> pl.DataFrame:
     """The wanted columns of one file."""
-    return with_positions(_read_file(content, wanted, None))
+    return with_positions(pick_from(content, wanted, None))
 
 
 def _read_part(content: bytes, wanted: Wanted, names: Sequence[str] | None) -> Picked:
     """With the columns that only its folders give."""
-    picked = _read_file(content, wanted, names)
+    picked = pick_from(content, wanted, names)
     values = {role: wanted.folders[name] for role, name in picked.columns.items() if name not in picked.names}
     rows = picked.rows.with_columns(pl.lit(value, pl.String).alias(role) for role, value in values.items())
     return picked._replace(rows=rows, names=[*picked.names, *wanted.folders])
 
 
-def _read_file(content: bytes, wanted: Wanted, names: Sequence[str] | None) -> Picked:
+def pick_from(content: bytes, wanted: Wanted, names: Sequence[str] | None) -> Picked:
     """Its first bytes, not its name, say what it is."""
     kind = "text"
     try:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from release_audit.core.columns import ABOUT, END
 from release_audit.core.errors import InputError
 from release_audit.core.values import as_degrees, as_text
 from release_audit.engine.arrays import gather
@@ -13,9 +14,11 @@ from release_audit.engine.numbering import number_column, number_nullable
 from release_audit.ingest.dating import read_times
 from release_audit.ingest.people import number_people
 from release_audit.ingest.rules import Rules
+from release_audit.ingest.taps import TAP_IN
 from release_audit.places import EDGES, Locations, in_range, is_rectangle, look_up
 
-_LAT, _LNG = pl.col("lat"), pl.col("lng")
+_LAT, _LNG, _END_LAT, _END_LNG = map(pl.col, ("lat", "lng", END + "lat", END + "lng"))
+_UNENDED = "<unended>"
 _NONE_REJECTED = pl.DataFrame(schema={"part": pl.UInt32, "row": pl.UInt32, "reason": pl.String})
 
 # What makes a row bad, in the order in which reasons are given. Each applies to tables that have its column.
@@ -29,6 +32,14 @@ _FAULTS = {
     # Devices report (0, 0) when they have no fix. Kept, it would be a place where strangers form a crowd.
     "position (0, 0)": ("lat", (_LAT == 0) & (_LNG == 0)),
     "place not in the catalogue": ("location", pl.col("location").is_null()),
+    "no end": (END + "lat", ~(_END_LAT.is_finite() & _END_LNG.is_finite()).fill_null(False)),
+    "end out of range": (END + "lat", ~in_range(_END_LAT, _END_LNG)),
+    "end at (0, 0)": (END + "lat", (_END_LAT == 0) & (_END_LNG == 0)),
+    "no end place": (_UNENDED, pl.col(_UNENDED)),
+    "end not in the catalogue": (END + "location", pl.col(END + "location").is_null()),
+    "no readable end time": (END + "datetime", pl.col(END + "datetime").is_null()),
+    "end before the start": (END + "datetime", (pl.col(END + "datetime") < pl.col("datetime")).fill_null(False)),
+    "neither in nor out": (TAP_IN, pl.col(TAP_IN).is_null()),
 }
 
 # What to say if most of the bad rows show a sign.
@@ -40,6 +51,9 @@ _HINTS = {
     "Convert them to degrees (WGS 84).": ((_LAT.abs() > 360) | (_LNG.abs() > 360)) & (_LAT + _LNG).is_finite(),
     "A placeholder, such as all zeros or NULL, is no id: many people share it. To leave those rows out, "
     "raise max_quarantined_share under [input].": pl.col("reason") == "no person id",
+    'Set tap_values under [input] to what the column says for in and for out, such as ["E", "S"].': (
+        pl.col("reason") == "neither in nor out"
+    ),
     'Set datetime_format under [input] to match the times, such as "%d/%m/%Y %H:%M".': (
         pl.col("reason") == "unreadable time"
     ),
@@ -69,10 +83,13 @@ def usable_rows(
 ) -> Rows:
     """`raw` has a column for each role and, if it is from files, `part`, `row` and `ragged`."""
     person, ids, id_rows = number_people(raw["uid"], rules.id_spelling)
-    columns = {"person": person} | {name: raw[name] for name in raw.columns if name not in ("uid", "location_id")}
-    columns |= {name: as_degrees(raw[name]) for name in ("lat", "lng", *EDGES) if name in raw}
-    if locations is not None and "location_id" in raw:
-        columns["location"] = _in_catalogue(raw["location_id"], locations)
+    columns = {"person": person} | {name: raw[name] for name in raw.columns if name != "uid" and ABOUT not in name}
+    columns |= {name: as_degrees(raw[name]) for name in ("lat", "lng", END + "lat", END + "lng", *EDGES) if name in raw}
+    for end in ("", END):
+        if (named := columns.pop(end + "location_id", None)) is not None and locations is not None:
+            columns[end + "location"] = _in_catalogue(named, locations)
+    if END + "location" in columns and columns[END + "location"].has_nulls():
+        columns[_UNENDED] = as_text(raw[END + "location_id"]).is_null()
     table = pl.DataFrame(columns)
     table = read_times(table, rules) if "datetime" in raw else table
     faults = {name: fault for name, (column, fault) in _FAULTS.items() if column in table} | dict(more_faults or {})
@@ -84,7 +101,7 @@ def usable_rows(
     rejected = numbered.filter(bad).with_columns(reason=reason).sort("part", "row")
     if bad.all() or len(rejected) / len(table) > (rules.max_quarantined_share or 0):
         raise InputError(_too_many_bad_rows(rejected, len(table), rules.max_quarantined_share))
-    return Rows(table, ids, id_rows, rejected.select("part", "row", "reason")).only(~bad)
+    return Rows(table.drop(_UNENDED, strict=False), ids, id_rows, rejected.select("part", "row", "reason")).only(~bad)
 
 
 def _in_catalogue(places: pl.Series, locations: Locations) -> pl.Series:

@@ -29,7 +29,8 @@ def read_json_lines(text: bytes, wanted: Wanted) -> Picked:
     if b"NaN" in text or b"Infinity" in text:  # Python writes these, though JSON lacks them.
         text = re.sub(rb'(":\s*)-?(NaN|Infinity)\b', rb"\1null", text)
     keys = pl.scan_ndjson(text, infer_schema_length=1_000 if len(text) > _SMALL_BYTES else None).collect_schema()
-    table = pl.scan_ndjson(text, schema=dict.fromkeys(keys, pl.String))
+    position = pl.Struct({"lat": pl.String, "lng": pl.String})
+    table = pl.scan_ndjson(text, schema={key: position if _is_end(key, keys[key]) else pl.String for key in keys})
     # Keys are names of columns if they recur. Otherwise they may be people's ids.
     top = table.head(2).collect() if len(keys) < 100 else pl.DataFrame()
     recur = len(top) == 2 and not any(column.has_nulls() for column in top)
@@ -55,7 +56,12 @@ def read_parquet(content: bytes, wanted: Wanted) -> Picked:
     if sum(text.bin.size().cast(pl.Int64).sum() for text in texts) > MOST_BYTES:
         raise InputError(f"The file's text unpacks to more than {MOST_BYTES >> 30} GiB. Export a shorter period.")
     int96 = [column.path for column in stored.schema if column.physical_type == "INT96"]  # as Spark writes times
-    return picked._replace(stored_as_utc=picked.columns.get("datetime") in int96)
+    return picked._replace(stored_as_utc=picked.columns.get("datetime", picked.columns.get("start_time")) in int96)
+
+
+def _is_end(name: str, dtype: pl.DataType) -> bool:
+    """The Mobility Data Specification has each end of a trip as a record."""
+    return name in ("start_location", "end_location") and dtype == pl.Struct
 
 
 def _are_names(types: Sequence[pl.DataType]) -> bool:
@@ -64,7 +70,8 @@ def _are_names(types: Sequence[pl.DataType]) -> bool:
 
 
 def _pick(table: pl.LazyFrame, wanted: Wanted, header: bool) -> Picked:
-    schema = table.collect_schema()
+    ends = [name for name, dtype in table.collect_schema().items() if _is_end(name, dtype)]
+    schema = (table := table.unnest(ends, separator=".") if ends else table).collect_schema()
     columns = wanted.find(names := schema.names(), header)
     own = {role: name for role, name in columns.items() if name in schema}
     for name in own.values():

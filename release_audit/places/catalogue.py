@@ -7,6 +7,7 @@ import polars as pl
 from release_audit.core.columns import Wanted
 from release_audit.core.errors import InputError
 from release_audit.core.frames import UserFrame
+from release_audit.engine.compiled import Floats
 from release_audit.places.geography import Geography, checked_positions
 from release_audit.places.lookup import look_up
 
@@ -17,8 +18,6 @@ class Locations(Geography):
     `places` is an eager dataframe with one row for each place: an id of any type and, optionally,
     a latitude and a longitude. Columns are found by name when not given.
     """
-
-    public = True  # False if it was taken from the visits, and so shows where somebody went
 
     def __init__(
         self, places: Any, *, location_id_col: str | None = None, lat_col: str | None = None, lng_col: str | None = None
@@ -34,6 +33,7 @@ class Locations(Geography):
         else:
             table = table.with_columns(lat=pl.lit(None, pl.Float64), lng=pl.lit(None, pl.Float64))
         self.table = table.sort("place")
+        self.details = self.table.select("place")
 
     def __len__(self) -> int:
         return len(self.table)
@@ -41,6 +41,14 @@ class Locations(Geography):
     def look_up(self, ids: pl.Series) -> pl.Series:
         """Each id's row in `table`, or null."""
         return look_up(ids, self.table["place"])
+
+    def scatter(self, places: pl.Series, spot: Floats) -> pl.DataFrame:
+        return self.table["lat", "lng"][self.look_up(places)]
+
+    def describe(self, places: pl.Series) -> tuple[pl.DataFrame, list[Any]]:
+        table = self.details.hstack(self.table["lat", "lng"])[self.look_up(places)]
+        points = ({"type": "Point", "coordinates": at} for at in table["lng", "lat"].iter_rows())
+        return table, [None if None in point["coordinates"] else point for point in points]
 
     def locate(self, visits: pl.DataFrame) -> tuple[pl.Series, pl.DataFrame]:
         if "location" not in visits:

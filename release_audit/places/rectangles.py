@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from release_audit.engine.compiled import Keys
+from release_audit.engine.compiled import Floats, Keys
 from release_audit.engine.numbering import number_rows
-from release_audit.places.geography import EDGES, Geography, in_range, positions_near
+from release_audit.places.geography import EDGES, GOLDEN, Geography, in_range, positions_near
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,11 @@ class Rectangles(Geography):
             )
         )
         return positions_near(closest, pin, radius_m)
+
+    def scatter(self, places: pl.Series, spot: Floats) -> pl.DataFrame:
+        south, west, north, east = places.struct.unnest().select(EDGES).to_numpy().T
+        lng = west + (east - west) % 360 * (spot * 1_000 * GOLDEN % 1)
+        return pl.DataFrame({"lat": south + (north - south) * spot, "lng": (lng + 180) % 360 - 180})
 
     @property
     def name(self) -> str:

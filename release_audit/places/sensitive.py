@@ -50,7 +50,7 @@ def sensitive_among(places: pl.DataFrame, geography: Geography, limits: Inferenc
     there = np.zeros(len(places), np.bool_)
     for at in limits.places:
         if isinstance(at, str):
-            there |= (places["place"] == at).to_numpy()
+            there |= geography.holding(places, at)
         else:
             there[geography.near(places, at, limits.radius_m * _SLACK)] = True
     return there

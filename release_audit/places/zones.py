@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import cos, isqrt, radians
 from pathlib import Path
 from typing import Any
@@ -11,17 +13,21 @@ import numpy as np
 import polars as pl
 import shapely
 from scipy.sparse import csc_array
-from shapely.geometry import shape
+from shapely.geometry import mapping, shape
 
 from release_audit.core.errors import InputError, blaming
 from release_audit.core.text import read_text
-from release_audit.core.values import publishable_ids
-from release_audit.engine.compiled import Floats, Keys
-from release_audit.places.geography import Geography
+from release_audit.core.values import as_text, publishable_ids
+from release_audit.engine.compiled import Floats, Keys, Mask
+from release_audit.places.catalogue import Locations
+from release_audit.places.geography import EARTH_RADIUS_M, Geography
+from release_audit.places.lookup import look_up
 
 _OUTSIDE, _MIXED = -1, -2
 _MOST_SQUARES = 512  # on a side
 _BATCH = 500_000
+_SCATTER_TRIES = 12
+_NAME = re.compile(r"(?i).*name|zone|nombre|nom")
 _ID_NAMES = (r"(?i)(zone|geo)?_?id", r"(?i).*(code|_id)", r"(?i).*name")
 
 
@@ -29,8 +35,50 @@ _ID_NAMES = (r"(?i)(zone|geo)?_?id", r"(?i).*(code|_id)", r"(?i).*name")
 class Zones(Geography):
     table: pl.DataFrame  # `place`, and a point inside as `lat` and `lng`
     shapes: Any
+    details: pl.DataFrame
+    locations: Locations | None = None  # where the visits are, unless they have positions
 
     def locate(self, visits: pl.DataFrame) -> tuple[pl.Series, pl.DataFrame]:
+        own = self.locations is not None and "location" in visits
+        return self._of_locations.gather(visits["location"]) if own else self._around(visits), self.table
+
+    @cached_property
+    def _of_locations(self) -> pl.Series:
+        """Places with positions lie in zones. Those without are the zones themselves, by id."""
+        assert self.locations is not None
+        places = self.locations.table
+        return look_up(places["place"], self.table["place"]) if places["lat"].has_nulls() else self._around(places)
+
+    def holding(self, places: pl.DataFrame, location_id: str) -> Mask:
+        assert self.locations is not None
+        named = self._of_locations.filter(self.locations.table["place"] == location_id).drop_nulls()
+        return places["place"].is_in(self.table["place"].gather(named).implode()).to_numpy()
+
+    def near(self, places: pl.DataFrame, pin: Sequence[float], radius_m: float) -> Keys:
+        def around_pin(degrees: Floats) -> Floats:
+            east, north = (degrees[:, 0] - pin[1]) * cos(radians(pin[0])), degrees[:, 1] - pin[0]
+            return np.asarray(np.radians(np.column_stack([east, north])) * EARTH_RADIUS_M)
+
+        touched = shapely.distance(shapely.transform(self.shapes, around_pin), shapely.Point(0, 0)) <= radius_m
+        return np.flatnonzero(places["place"].is_in(self.table["place"].filter(touched).implode()).to_numpy())
+
+    def scatter(self, places: pl.Series, spot: Floats) -> pl.DataFrame:
+        zone = look_up(places, self.table["place"]).to_numpy()
+        (west, south, east, north), rng = shapely.bounds(self.shapes)[zone].T, np.random.default_rng(0)
+        lat, lng = (self.table[name].to_numpy()[zone] for name in ("lat", "lng"))
+        left = np.arange(len(zone))
+        for _ in range(_SCATTER_TRIES):
+            x, y = rng.uniform(west[left], east[left]), rng.uniform(south[left], north[left])
+            inside = shapely.contains_xy(self.shapes[zone[left]], x, y)
+            lat[left[inside]], lng[left[inside]], left = y[inside], x[inside], left[~inside]
+        return pl.DataFrame({"lat": lat, "lng": lng})
+
+    def describe(self, places: pl.Series) -> tuple[pl.DataFrame, list[Any]]:
+        zone = look_up(places, self.table["place"])
+        shapes = shapely.orient_polygons(self.shapes[zone.to_numpy()])
+        return self.details.hstack(self.table["lat", "lng"])[zone], list(map(mapping, shapes))
+
+    def _around(self, visits: pl.DataFrame) -> pl.Series:
         """Of several zones, a position is in the first by id."""
         lng, lat, tree = visits["lng"].to_numpy(), visits["lat"].to_numpy(), shapely.STRtree(self.shapes)
         # Most positions lie in a square that is wholly in one zone or none, and need no test of their own.
@@ -53,7 +101,7 @@ class Zones(Geography):
         mixed = np.flatnonzero(zone == _MIXED)
         for some in np.array_split(mixed, len(mixed) // _BATCH + 1):
             zone[some] = _first_met(tree, shapely.points(lng[some], lat[some]))
-        return pl.Series(zone).cast(pl.UInt32, strict=False), self.table
+        return pl.Series(zone).cast(pl.UInt32, strict=False)
 
     @property
     def name(self) -> str:
@@ -100,7 +148,9 @@ def _first_met(tree: Any, geometries: Any) -> Keys:
     return np.where(first < len(tree), first, _OUTSIDE)
 
 
-def read_zones(path: Path, id_property: str | None) -> Zones:
+def read_zones(
+    path: Path, id_property: str | None, locations: Locations | None = None, wider: Sequence[str] = ()
+) -> Zones:
     with blaming("zones", path):
         features = _features(read_text(path))
         shapes = np.array([feature["shape"] for feature in features])
@@ -109,11 +159,22 @@ def read_zones(path: Path, id_property: str | None) -> Zones:
         shapes = shapely.make_valid(shapes, method="structure")
         if flat := int((shapely.area(shapes) == 0).sum()):
             raise InputError(f"{flat:,} features have no area. Zones must be polygons.")
-        ids = publishable_ids(_ids(features, id_property))
+        ids, names = publishable_ids(_ids(features, id_property)), list(features[0]["properties"])
+        if lacking := [name for name in wider if name not in names]:
+            raise InputError(f"It has no property {lacking[0]!r} for the hierarchy, but {', '.join(map(repr, names))}.")
+    named = dict(zip(["name"], filter(_NAME.fullmatch, names), strict=False)) | {name: name for name in wider}
+    details = pl.DataFrame({"place": ids} | {key: _values(features, name) for key, name in named.items()})
     order = ids.arg_sort().to_numpy()
     lng, lat = shapely.get_coordinates(shapely.point_on_surface(shapes[order])).T
     shapely.prepare(shapes)
-    return Zones(pl.DataFrame({"place": ids.gather(order), "lat": lat, "lng": lng}), shapes[order])
+    return Zones(
+        pl.DataFrame({"place": ids.gather(order), "lat": lat, "lng": lng}), shapes[order], details[order], locations
+    )
+
+
+def _values(features: list[dict[str, Any]], name: str) -> pl.Series:
+    values = (feature["properties"].get(name) for feature in features)
+    return as_text(pl.Series([None if value is None else str(value) for value in values], dtype=pl.String))
 
 
 def _features(text: str) -> list[dict[str, Any]]:
@@ -132,8 +193,6 @@ def _features(text: str) -> list[dict[str, Any]]:
 def _ids(features: list[dict[str, Any]], given: str | None) -> pl.Series:
     names = list(features[0]["properties"])
     for name in [given] if given else [name for like in _ID_NAMES for name in names if re.fullmatch(like, name)]:
-        values = [feature["properties"].get(name) for feature in features]
-        ids = pl.Series([str(value).strip() for value in values if value is not None], dtype=pl.String)
-        if ids.filter(ids != "").n_unique() == len(features):
+        if (ids := _values(features, name)).drop_nulls().n_unique() == len(features):
             return ids
     raise InputError(f"Set zone_id to a property that differs for every zone. It has {', '.join(map(repr, names))}.")

@@ -33,6 +33,8 @@ def as_policy(content: dict[str, Any], source: str, folder: Path = Path()) -> Po
     if name not in FORMS:
         fault = f"[release] form must be one of {', '.join(FORMS)}.{nearest(str(name).lower(), list(FORMS))}"
         raise PolicyError(f"{source} cannot be used:\n  {fault}")
+    if "other_keys" in content:
+        raise PolicyError(f"{source} cannot be used:\n  other_keys is not a policy key.")
     kind, others = form_named(name).settings, {}
     if isinstance(keys, dict):
         keys = dict(keys)
@@ -47,7 +49,7 @@ def as_policy(content: dict[str, Any], source: str, folder: Path = Path()) -> Po
 def with_lines(policy: Policy, lines: dict[str, Any]) -> Policy:
     """The policy with these keys under [release] in place of its own. They may name another form."""
     keys = policy.release.model_dump(exclude_unset=True) | policy.other_keys | lines
-    return as_policy(policy.model_dump(exclude={"release"}) | {"release": keys}, "The policy")
+    return as_policy(policy.model_dump(exclude={"release", "other_keys"}) | {"release": keys}, "The policy")
 
 
 def forms_with(key: str) -> Iterator[str]:

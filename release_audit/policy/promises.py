@@ -8,7 +8,7 @@ from release_audit.settings import Gate, Inference, Policy
 
 # A form without pseudonyms gives more than any rotation of them, and the other key only makes a declaration.
 _HARMLESS = ("pseudonyms", "chosen_from_data")
-_ASKING_NOTHING = (("h3_resolution", 12), ("pseudonyms", "per_release"))  # as `init` writes them
+_ASKING_NOTHING = (("h3_resolution", 12), ("pseudonyms", "per_release"))  # as `init` of 0.1 wrote them
 
 
 def unused(policy: Policy) -> list[str]:
@@ -16,12 +16,21 @@ def unused(policy: Policy) -> list[str]:
     keys = [
         key for key, value in policy.other_keys.items() if value is not False and (key, value) not in _ASKING_NOTHING
     ]
-    return keys + ["attributes"] * (
-        bool(policy.attributes) and Shows.TRACES not in form_named(policy.release.form).shows
-    )
+    return keys + [section for section in unpublished(policy) if getattr(policy, section)]
+
+
+def unpublished(policy: Policy) -> list[str]:
+    """The sections that declare columns which the form does not have."""
+    shows = form_named(policy.release.form).shows
+    return [] if Shows.TRIPS in shows else ["measures"] if Shows.TRACES in shows else ["attributes", "measures"]
 
 
 def check_given(policy: Policy) -> None:
+    if policy.input.unit == "trip" and Shows.TRACES in form_named(policy.release.form).shows:
+        raise PolicyError(
+            f'With unit = "trip" there are no people to give pseudonyms to, so form = "{policy.release.form}" cannot '
+            'be used. Set form = "trips" under [release].'
+        )
     if unmet := ungiven(policy):
         lines = [f"  {key} {why}." for key, why in unmet.items()]
         heading = f'The policy asks for protection that form = "{policy.release.form}" would not give:'
@@ -31,14 +40,17 @@ def check_given(policy: Policy) -> None:
 def ungiven(policy: Policy) -> dict[str, str]:
     """Each key that asks for a protection in vain, and why."""
     release, form = policy.recorded, form_named(policy.release.form)
-    in_vain = (key for key in unused(policy) if key not in (*_HARMLESS, "attributes"))
-    unmet = {f"[release] {key}": f"is for {' and '.join(forms_with(key))}" for key in in_vain}
-    if "h3_resolution" in release.model_dump(exclude_defaults=True) and release.resolution is None:
+    in_vain = (key for key in unused(policy) if key not in (*_HARMLESS, "attributes", "measures"))
+    unmet = {f"[release] {key}": f"is for {_listed([*forms_with(key)])}" for key in in_vain}
+    asked = release.model_dump(exclude_defaults=True).get("h3_resolution")
+    if asked is not None and ("h3_resolution", asked) not in _ASKING_NOTHING and release.resolution is None:
         unmet["[release] h3_resolution"] = "does not coarsen your own places or zones"
+    if Shows.TRIPS in form.shows and policy.sensitive_column:
+        unmet[f"[attributes.{policy.sensitive_column}] sensitive"] = "would be a category, which a row gives away"
     if Shows.COUNTS not in form.shows:
         for key in ("max_membership_auc", "max_person_auc"):
             if getattr(policy.gate, key) != getattr(Gate(), key):
-                unmet[f"[gate] {key}"] = "is for counts and flows"
+                unmet[f"[gate] {key}"] = "is for counts, flows and trips"
     for key in (key for key, value in policy.inference if value != getattr(Inference(), key)):
         if Shows.NOISY_COUNTS in form.shows and policy.inference.places:
             unmet[f"[inference] {key}"] = "is not tested on a differentially private form"
@@ -46,3 +58,7 @@ def ungiven(policy: Policy) -> dict[str, str]:
             lacking = "sensitive column" if key == "min_l" else "sensitive place or column"
             unmet[f"[inference] {key}"] = f"has no {lacking} to protect"
     return unmet
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,4 +1,4 @@
-"""What a form costs, in a steward's terms. Everything is measured against the validated extract."""
+"""What a form of traces costs, in a steward's terms. Everything is measured against the validated extract."""
 
 from functools import cached_property
 
@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from release_audit.core.clock import wall_clock
 from release_audit.engine.compiled import Ids
 from release_audit.places import Locations, describe_cells, distance_m, index_cells, look_up
 from release_audit.settings import Release
@@ -18,19 +17,15 @@ _MINUTE_US = 60_000_000
 
 
 class Utility(BaseModel):
-    """Shares run from 0 to 1. An error is the share of the total that would have to move to be right."""
+    """Shares run from 0 to 1."""
 
     people_kept: float
     visits_kept: float
     moves_kept: float | None  # steps from one place to another that can still be followed
     displacement_m: float | None  # median, from a kept visit to its place's centre
     displacement_minutes: float  # median, from a kept visit back to its bucket's start
-    area_error: float  # visits per area
-    hourly_error: float  # visits per hour of the day
-    flow_error: float | None  # moves per pair of areas
     areas: int
     areas_lost: int  # with visits in the extract, and none kept
-    hours_lost: list[int]  # hours of the day, likewise
 
 
 def sample_rows(validated: pl.DataFrame, most: int = SAMPLE_PEOPLE) -> pl.Series:
@@ -82,25 +77,15 @@ class Yardstick:
         """Each visit beside what the candidate shows of it; `pseudonym` is null for one that was removed.
 
         `place` is each validated visit's row in `places`.
-        `shown_zone` is the finest unit that both a place and an area lie in, and `zone` that of the visit's area.
         """
         placed = self.visits.select("person", "datetime", place=place.gather(self.rows))
         # Only the sample's own places are looked at, since there may be millions.
         used = placed["place"].drop_nulls().unique().sort()
         placed, places = placed.with_columns(place=look_up(placed["place"], used), own_place="place"), places[used]
-        area, areas = self.areas
-        zones = [table["place"] for table in (areas, places)]
-        if self.area_resolution is not None:
-            resolution = min(self.area_resolution, 15 if release.resolution is None else release.resolution)
-            zones = [
-                cells.gather(codes) for codes, cells in (index_cells(table, resolution) for table in (areas, places))
-            ]
         visits = placed.with_columns(
             *self._positions.select("lat", "lng"),
             *(places[name].gather(placed["place"]).alias(f"shown_{name}") for name in ("lat", "lng")),
-            area=area,
-            zone=zones[0].gather(area),
-            shown_zone=zones[1].gather(placed["place"]),
+            area=self.areas[0],
             bucket=release.buckets(placed["datetime"]),
         )
         kept = candidate.rows(people=self.visits["person"].unique()).rename({"datetime": "bucket"})
@@ -111,48 +96,15 @@ class Yardstick:
 def measure(compared: pl.DataFrame) -> Utility:
     """The utility of a form, from `Yardstick.compare`."""
     same_person, followed = (pl.col(name) == pl.col(name).shift() for name in ("person", "pseudonym"))
-    visits = compared.with_columns(
-        kept=pl.col("pseudonym").is_not_null(),
-        move=(same_person & (pl.col("place") != pl.col("place").shift())).fill_null(False),
-        followed=followed.fill_null(False),
-        origin=pl.when(same_person).then(pl.col("area").shift()),
-        origin_zone=pl.col("zone").shift(),
-        hour=wall_clock(compared["datetime"]).dt.hour(),
-    )
-    # A release holds a repeat within a place and bucket once, and shows no order within a bucket.
-    shown = visits.filter("kept").unique(["pseudonym", "bucket", "place"]).sort("pseudonym", "bucket", "place")
-    shown = shown.select("bucket", zone="shown_zone", origin_zone=pl.when(followed).then(pl.col("shown_zone").shift()))
-    flows = visits.filter(pl.col("origin") != pl.col("area"))
+    kept, move = pl.col("pseudonym").is_not_null(), same_person & (pl.col("place") != pl.col("place").shift())
     minutes = (pl.col("datetime") - pl.col("bucket")).dt.total_microseconds() / _MINUTE_US
-    figures = visits.select(
-        people_kept=pl.col("person").filter("kept").n_unique() / pl.col("person").n_unique(),
-        visits_kept=pl.mean("kept"),
-        moves_kept=pl.col("followed").filter("move").mean(),
-        displacement_m=distance_m("lat", "lng", "shown_lat", "shown_lng").filter("kept").median(),
-        displacement_minutes=minutes.filter("kept").median().fill_null(0),
+    figures = compared.select(
+        people_kept=pl.col("person").filter(kept).n_unique() / pl.col("person").n_unique(),
+        visits_kept=kept.mean(),
+        moves_kept=followed.fill_null(False).filter(move).mean(),
+        displacement_m=distance_m("lat", "lng", "shown_lat", "shown_lng").filter(kept).median(),
+        displacement_minutes=minutes.filter(kept).median().fill_null(0),
         areas=pl.col("area").n_unique(),
-        areas_lost=pl.col("area").n_unique() - pl.col("area").filter("kept").n_unique(),
-    ).row(0, named=True)
-    shown_flows = shown.filter(pl.col("origin_zone") != pl.col("zone"))
-    return Utility(
-        **figures,
-        area_error=_error(visits, ["area"], shown, ["zone"]),
-        hourly_error=_error(visits, ["hour"], shown, ["bucket"]),
-        flow_error=_error(flows, ["origin", "area"], shown_flows, ["origin_zone", "zone"]) if len(flows) else None,
-        hours_lost=sorted(set(visits["hour"].unique()) - set(visits.filter("kept")["hour"].unique())),
+        areas_lost=pl.col("area").n_unique() - pl.col("area").filter(kept).n_unique(),
     )
-
-
-def _error(true: pl.DataFrame, fine: list[str], shown: pl.DataFrame, coarse: list[str]) -> float:
-    """The total variation distance between true and shown shares by `fine`.
-
-    What is shown of a `coarse` unit is spread evenly over the fine ones in it that have any visit.
-    """
-    shares = shown.group_by(coarse).agg(shown=pl.len() / len(shown))
-    cells = true.group_by(*fine, *coarse).agg(true=pl.len() / len(true)).join(shares, coarse, "left")
-    spread = (
-        cells.with_columns(pl.col("shown").fill_null(0) / pl.len().over(coarse))
-        .group_by(fine)
-        .agg(pl.sum("true", "shown"))
-    )
-    return max(0.0, round(1 - float(spread.select(pl.min_horizontal("true", "shown").sum()).item()), 9))
+    return Utility(**figures.row(0, named=True))

@@ -21,12 +21,15 @@ from release_audit.store.dossier import PROGRAM
 from release_audit.store.files import write_whole
 from release_audit.store.ledger import Ledger
 from release_audit.store.verdict import Verdict
-from release_audit.suggest.findings import SUGGESTIONS, Suggestions, premises
+from release_audit.suggest.applying import last_suggested
+from release_audit.suggest.findings import SUGGESTIONS, Suggestions
+from release_audit.usefulness import QUESTIONS, Truth
 
 # Each part is a template here, and a module whose `context` measures what it shows.
 _PARTS = {
     Shows.TRACES: "traces",
     Shows.RECTANGLES: "rectangles",
+    Shows.TRIPS: "trips",
     Shows.COUNTS: "aggregate",
     Shows.NOISY_COUNTS: "aggregate",
 }
@@ -38,7 +41,7 @@ def write_report(case: Case, runner: Runner, policy_file: Path | None = None) ->
 
     verdict, candidate, stored = judge(case), candidate_of(case), case.dossier.read(SUGGESTIONS)
     ever = Suggestions(**stored) if stored else None
-    suggested = ever if ever and ever.policy_sha256 == premises(case.given) else None
+    suggested, drawn = last_suggested(case), verdict.candidate["rows"] > 0
     parts, measured = [_PARTS[shown] for shown in case.form.shows if shown in _PARTS], dict[str, Any](kept=None)
     for part in parts:
         measured |= import_module(f"{__package__}.{part}").context(candidate, verdict, suggested, runner)
@@ -61,6 +64,10 @@ def write_report(case: Case, runner: Runner, policy_file: Path | None = None) ->
     page = environment.get_template("report.html").render(
         measured,
         parts=parts,
+        usefulness=Truth(candidate.extract.travel, candidate.extract.locations).judge(candidate.reading)
+        if drawn
+        else None,
+        questions=QUESTIONS,
         verdict=verdict,
         next_step=next_step(case.home, verdict, policy_file),
         policy=case.policy,
@@ -79,7 +86,9 @@ def write_report(case: Case, runner: Runner, policy_file: Path | None = None) ->
             if each.name in verdict.attackers and verdict.attackers[each.name].limit is not None
         ],
         suggested=suggested,
-        frontier=charts.frontier(suggested.screened) if suggested and not candidate.extract.locations else None,
+        frontier=charts.frontier(suggested.screened)
+        if suggested and suggested.screened and not candidate.extract.locations
+        else None,
         version=PROGRAM,
     )
     folder = case.dossier.folder
@@ -114,5 +123,5 @@ def _change(verdict: Verdict, ledger: Ledger) -> str:
         risk = f", and the membership attack's AUC from {aucs[0]:.3f} to {aucs[1]:.3f}"
     return (
         f"The last extract, {last.extract}, {outcome} under {policy} policy. "
-        f"People went from {last.input['people']:,} to {verdict.input['people']:,}{risk}."
+        f"{verdict.units.capitalize()} went from {last.input['people']:,} to {verdict.input['people']:,}{risk}."
     )

@@ -5,7 +5,7 @@ from release_audit.settings.limits import Budget, Gate
 from release_audit.settings.policy import Policy
 from release_audit.settings.release import Celled, Pseudonymous, Release
 from release_audit.settings.section import exactly
-from release_audit.settings.sensitive import Attribute, Inference
+from release_audit.settings.sensitive import Attribute, Inference, Measure
 
 __all__ = [
     "Attribute",
@@ -14,6 +14,7 @@ __all__ = [
     "Gate",
     "Inference",
     "Input",
+    "Measure",
     "Policy",
     "Pseudonymous",
     "Release",

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
+from os import PathLike
 from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
 from release_audit.core.errors import PolicyError
-from release_audit.settings import Attribute, Input, Policy
+from release_audit.settings import Attribute, Input, Measure, Policy
 from release_audit.settings.policy import R
 from release_audit.settings.section import nearest
 
@@ -24,10 +25,11 @@ def checked(
         raise PolicyError("\n".join([f"{source} cannot be used:", *faults])) from None
 
 
-def settings_as_policy(settings: Mapping[str, Any], kind: type[R]) -> Policy[R]:
-    """`settings` are keys of [input] and of this `kind` of [release]."""
+def settings_as_policy(settings: Mapping[str, Any], kind: type[R], sections: Iterable[str] = ()) -> Policy[R]:
+    """`settings` are keys of [input] and of this `kind` of [release], and any further `sections` whole."""
     keys = {key: _plain(value) for key, value in settings.items() if value is not None}
     content = {"input": {key: keys.pop(key) for key in Input.model_fields if key in keys}, "release": keys}
+    content |= {key: keys.pop(key) for key in sections if key in keys}
     if unknown := keys.keys() - kind.model_fields.keys():
         meant = nearest(min(unknown), [*kind.model_fields, *Input.model_fields])
         raise PolicyError(f"This function takes no {', '.join(sorted(unknown))}, and would not apply it.{meant}")
@@ -35,7 +37,9 @@ def settings_as_policy(settings: Mapping[str, Any], kind: type[R]) -> Policy[R]:
 
 
 def _plain(value: Any) -> Any:
-    """Tuples, and NumPy's arrays and numbers, as TOML would give them."""
+    """Paths, tuples, and NumPy's arrays and numbers, as TOML would give them."""
+    if isinstance(value, PathLike):
+        return str(value)
     return np.asarray(value).tolist() if isinstance(value, tuple | np.ndarray | np.generic) else value
 
 
@@ -45,7 +49,8 @@ def _explain(fault: Any, release_keys: Callable[[], Iterable[str]]) -> str:
     if fault["type"] != "extra_forbidden":
         message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix(f"{key} ")
         return f"{where} {message.rstrip('.')}{'' if message.endswith('?') else '.'}"
-    sections = {name: field.annotation for name, field in Policy.model_fields.items()} | {"attributes": Attribute}
+    sections = {name: field.annotation for name, field in Policy.model_fields.items()}
+    sections |= {"attributes": Attribute, "measures": Measure}
     del sections["other_keys"]
     own_last = sorted(sections, key=lambda table: table in tables)
     keys = {table: getattr(kind, "model_fields", ()) for table, kind in sections.items()} | {"release": release_keys()}

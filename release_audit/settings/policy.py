@@ -3,7 +3,9 @@
 import hashlib
 import json
 import re
-from datetime import date, timedelta
+from contextlib import suppress
+from datetime import date
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, Generic, Self
 
@@ -16,7 +18,7 @@ from release_audit.settings.input import Input
 from release_audit.settings.limits import Budget, Gate
 from release_audit.settings.release import Celled, Release
 from release_audit.settings.section import Section
-from release_audit.settings.sensitive import Attribute, Inference, check_attributes, check_places
+from release_audit.settings.sensitive import Attribute, Inference, Measure, check_attributes, check_places
 
 FORMAT_VERSION = 1
 
@@ -40,6 +42,7 @@ class Policy(Section, Generic[R]):
     gate: Gate = Gate()
     budget: Budget = Budget()
     attributes: dict[str, Attribute] = {}
+    measures: dict[str, Measure] = {}
     inference: Inference = Inference()
     inbox: Inbox = Inbox()
     compute: Compute = Compute()
@@ -49,6 +52,14 @@ class Policy(Section, Generic[R]):
     @classmethod
     def _publishable(cls, attributes: dict[str, Attribute]) -> dict[str, Attribute]:
         return check_attributes(attributes)
+
+    @field_validator("measures")
+    @classmethod
+    def _named_apart(cls, measures: dict[str, Measure], info: ValidationInfo) -> dict[str, Measure]:
+        check_attributes(dict.fromkeys(measures, Attribute()))
+        if both := measures.keys() & info.data.get("attributes", {}):
+            raise ValueError(f"and [attributes] both have {min(both)}.")
+        return measures
 
     @field_validator("inference")
     @classmethod
@@ -75,7 +86,7 @@ class Policy(Section, Generic[R]):
     @property
     def sha256(self) -> str:
         """A digest of all that can change a verdict: neither comments, nor when and where audits run."""
-        return self.digest("input", "release", "gate", "budget", "attributes", "inference")
+        return self.digest("input", "release", "gate", "budget", "attributes", "measures", "inference")
 
     def digest(self, *sections: str) -> str:
         """A digest of some sections. Keys at their defaults are left out, so that new keys change no digest."""
@@ -90,26 +101,36 @@ class Policy(Section, Generic[R]):
             update={"release": type(self.release)(**self.release.model_dump(exclude_unset=True) | changes)}
         )
 
+    def with_input(self, **changes: Any) -> Self:
+        return self.model_copy(update={"input": Input(**self.input.model_dump(exclude_unset=True) | changes)})
+
     def advanced(self, name: str, arrived: date) -> Self:
         """With the period that `advance` gives an extract. Its content plays no part."""
         release = self.release
-        if release.advance == "arrival" and release.start and release.days:
-            periods = (arrived - release.start).days // release.days
-            if periods < 1:
+        if release.advance == "arrival":
+            if not (ended := next(n for n in count() if release.after(n + 1) > arrived)):
                 raise PolicyError("[release] start and days give no period that ended before this extract arrived.")
-            return self.with_release(start=release.start + timedelta((periods - 1) * release.days), advance=None)
+            return self.with_release(start=release.after(ended - 1), advance=None)
         if release.advance == "name":
-            found = re.search(r"(?<!\d)(\d{4})[-_]?(\d\d)[-_]?(\d\d)(?!\d)", name)
-            try:
-                return self.with_release(
-                    start=date.fromisoformat("-".join(found.groups() if found else ())), advance=None
-                )
-            except ValueError:
-                raise PolicyError(
-                    '[release] advance = "name" needs the first day in the extract\'s name, as in week-2026-03-02.csv.'
-                ) from None
+            return self.with_release(start=_first_day(name, bool(release.months)), advance=None)
         return self
 
 
+def _first_day(name: str, or_month: bool) -> date:
+    found = re.search(r"(?<!\d)(\d{4})[-_]?(\d\d)[-_]?(\d\d)(?!\d)", name)
+    if or_month and not found:
+        found = re.search(r"(?<!\d)((?:19|20)\d\d)[-_]?(\d\d)()(?!\d)", name)
+    with suppress(ValueError):
+        day = date(*(int(part or 1) for part in (found.groups() if found else "000")))
+        if not or_month or day.day <= 28:
+            return day
+    example = (
+        "month in the extract's name, as in trips-2026-03"
+        if or_month
+        else "day in the extract's name, as in week-2026-03-02"
+    )
+    raise PolicyError(f'[release] advance = "name" needs the first {example}.csv.')
+
+
 def _own_places(input: Input, release: Release) -> bool:
-    return isinstance(release, Celled) and bool(release.locations or input.location_id_col)
+    return isinstance(release, Celled) and bool(release.locations or input.names_places)

@@ -1,6 +1,6 @@
 """[release]: the form to publish, and its precision."""
 
-from datetime import date
+from datetime import date, datetime, time, timedelta
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -23,6 +23,7 @@ class Release(Section):
     bounds: Annotated[list[float], Field(min_length=4, max_length=4)] | None = None
     start: Annotated[date, Field(strict=False, ge=date(1900, 1, 1), lt=date(2200, 1, 1))] | None = None
     days: Annotated[int, Field(ge=1, le=36_500)] | None = None
+    months: Annotated[int, Field(ge=1, le=1_200)] | None = None
     advance: Literal["name", "arrival"] | None = None
 
     @field_validator("time_precision")
@@ -40,16 +41,37 @@ class Release(Section):
 
     @model_validator(mode="after")
     def _whole_period(self) -> Self:
+        length = self.days or self.months
+        if self.days and self.months:
+            raise ValueError("takes days or months, not both.")
         if self.advance == "name":
-            if self.days is None:
-                raise ValueError('needs days with advance = "name".')
-        elif (self.start is None) != (self.days is None) or (self.advance and not self.days):
-            raise ValueError("needs start and days together.")
+            if length is None:
+                raise ValueError('needs days or months with advance = "name".')
+        elif (self.start is None) != (length is None) or (self.advance and not length):
+            raise ValueError("needs start and days together, or start and months.")
+        if self.months and self.start and self.start.day > 28:
+            raise ValueError("needs a start on a day that every month has, with months.")
         return self
+
+    def after(self, periods: int) -> date:
+        """The first day of the period that comes so many after this one."""
+        assert self.start
+        years, month = divmod(self.start.month - 1 + periods * (self.months or 0), 12)
+        return self.start.replace(self.start.year + years, month + 1) + timedelta(periods * (self.days or 0))
+
+    @property
+    def period(self) -> tuple[datetime, datetime] | None:
+        """Its edges by the local clock, if it has one."""
+        return (datetime.combine(self.start, time()), datetime.combine(self.after(1), time())) if self.start else None
 
     def buckets(self, times: "pl.Series") -> "pl.Series":
         """The start of each time's bucket."""
         return start_of_bucket(times, self.time_precision, self.start)
+
+    @property
+    def when(self) -> str:
+        """Its times, in a few words."""
+        return self.time_precision
 
     @property
     def files(self) -> dict[str, str]:

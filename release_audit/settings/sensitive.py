@@ -1,4 +1,4 @@
-"""[attributes] and [inference]: further columns, and what must not be inferred."""
+"""[attributes], [measures] and [inference]: further columns, and what must not be inferred."""
 
 import re
 from typing import Annotated, Self
@@ -6,6 +6,8 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from release_audit.settings.section import Risk, Section, Share
+
+DURATION = "duration"  # the measure that comes from a trip's two times, in minutes
 
 _RESERVED = {
     "uid",
@@ -38,6 +40,10 @@ class Attribute(Section):
         if self.bands and (self.hierarchy or self.bands != sorted(set(self.bands))):
             raise ValueError("takes either ascending bands or a hierarchy.")
         return self
+
+
+class Measure(Section):
+    round_to: Annotated[float, Field(ge=1e-6)] = 1
 
 
 class Inference(Section):

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import os
 import re
 import unicodedata
@@ -9,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 from filelock import FileLock, Timeout
@@ -123,6 +125,21 @@ def source_of(home: Home, key: str) -> Path:
 def arrival_of(home: Home, key: str) -> datetime:
     """When the home first saw an extract."""
     return datetime.fromisoformat((home.private / key / "arrived").read_text())
+
+
+def implied_keys(home: Home, key: str, policy: Policy) -> dict[str, Any]:
+    """The keys of [input] that an extract's columns imply. They are noted, since it may be gone by a later step."""
+    from release_audit.ingest.recognise import keys_for_file
+
+    note, asked = home.private / key / "shape", policy.digest("input")
+    known = json.loads(_noted(note.parent, note.name, "{}"))
+    if asked not in known:
+        try:
+            content = parts_of(source_of(home, key))[0].read_bytes()
+        except (InputError, OSError):
+            return {}  # Reading it will say why.
+        write_whole(note, json.dumps(known := known | {asked: keys_for_file(content, policy.input)}).encode())
+    return dict(known[asked])
 
 
 def part_paths(home: Home, key: str) -> list[str]:

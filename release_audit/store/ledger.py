@@ -14,6 +14,7 @@ from release_audit.core.errors import HomeError
 from release_audit.core.periods import Span, common
 from release_audit.forms import form_named
 from release_audit.settings import Release
+from release_audit.settings.input import Unit
 from release_audit.store.files import write_whole
 from release_audit.store.home import Home
 from release_audit.store.migrations import MIGRATIONS
@@ -38,6 +39,7 @@ class Published(BaseModel, frozen=True):
     extract: str
     settings: dict[str, Any]  # its [release]
     max_risk: float  # of its gate
+    unit: Unit = "person"
     candidate_sha256: str
     policy_sha256: str
     manifest_sha256: str
@@ -77,6 +79,7 @@ class Charge(BaseModel, frozen=True):
     delta: float
     budget_epsilon: float
     budget_delta: float
+    unit: Unit = "person"
     reason: str | None = None  # why the budget was raised for this charge
 
 

@@ -44,6 +44,7 @@ def history_of(home: Home, releases: Iterable[Published], keys: Callable[[], pl.
             release=each.release,
             shows=form_named(each.release.form).shows,
             crowd=Gate(max_risk=each.max_risk).crowd,
+            unit=each.unit,
             spans=each.covered,
             kept=memory_of(home, each).exists(),
             recall=partial(_recall, home, each, keys),

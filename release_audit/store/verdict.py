@@ -40,6 +40,8 @@ class Verdict(BaseModel):
     release: dict[str, Any]
     gate: dict[str, Any]
     unused: list[str]  # what the policy sets that this form does not use
+    unit: str = "person"
+    caveat: str | None = None  # what it means that the unit is the trip
     report: str | None = None  # the file on this very verdict, in the extract's private folder
 
     @classmethod
@@ -54,9 +56,11 @@ class Verdict(BaseModel):
         return max((each.mean_risk for each in self.attackers.values() if isinstance(each, Crowds)), default=None)
 
     @property
+    def units(self) -> str:
+        return "trips" if self.unit == "trip" else "people"
+
+    @property
     def headline(self) -> str:
-        return (
-            "Passed: this release meets the policy against these attackers."
-            if self.passed
-            else f"Blocked: {self.reasons[0]}"
-        )
+        if not self.passed:
+            return f"Blocked: {self.reasons[0]}"
+        return f"Passed: this release meets the policy against these attackers. {self.caveat or ''}".strip()

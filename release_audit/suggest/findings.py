@@ -9,6 +9,7 @@ from release_audit.aggregates.closeness import Accuracy
 from release_audit.forms.screening import Estimate
 from release_audit.protections.utility import Utility
 from release_audit.settings import Policy
+from release_audit.usefulness import Usefulness
 
 SUGGESTIONS = "suggestions"  # the record in the dossier
 
@@ -27,7 +28,7 @@ _KEYS = (
 
 
 class Suggestion(BaseModel):
-    """Traces have risks and a `utility`. Aggregates have an `accuracy`."""
+    """Traces have risks and a `utility`. Counts, flows and density have an `accuracy`."""
 
     purposes: list[str] = []
     summary: str
@@ -38,12 +39,14 @@ class Suggestion(BaseModel):
     mean_risk: float | None = None
     utility: Utility | None = None
     accuracy: Accuracy | None = None
+    usefulness: Usefulness | None = None
+    kept: str | None = None  # such as "80% of trips"
 
 
 class Suggestions(BaseModel):
     extract: str
     policy_sha256: str  # as `premises` gives it
-    suggestions: list[Suggestion]
+    suggestions: list[Suggestion]  # the most useful first
     screened: list[Estimate]
     notes: list[str]
 
@@ -52,4 +55,6 @@ def premises(policy: Policy) -> str:
     """A digest of all that suggestions depend on: the policy, less the keys that they set."""
     keys = policy.release.model_dump(exclude_defaults=True) | policy.other_keys
     fixed = sorted((key, str(value)) for key, value in keys.items() if key not in _KEYS)
-    return sha256(f"{fixed} {policy.digest('input', 'gate', 'budget', 'attributes', 'inference')}".encode()).hexdigest()
+    return sha256(
+        f"{fixed} {policy.digest('input', 'gate', 'budget', 'attributes', 'measures', 'inference')}".encode()
+    ).hexdigest()

@@ -9,6 +9,7 @@ from release_audit.attackers.candidate import Candidate, spans_of
 from release_audit.attackers.registry import ATTACKERS
 from release_audit.attackers.results import Crowds, Result
 from release_audit.core.errors import InputError, PolicyError, UnfinishedError
+from release_audit.core.wording import share
 from release_audit.engine.shards import Runner
 from release_audit.forms import form_named
 from release_audit.forms.form import ExactForm
@@ -20,6 +21,7 @@ from release_audit.policy.promises import ungiven
 from release_audit.protections.utility import measure
 from release_audit.settings import Policy
 from release_audit.suggest.findings import Suggestion
+from release_audit.usefulness import Reading
 
 
 def rehearse(study: Study, history: History, lines: Lines) -> Suggestion | None:
@@ -44,17 +46,24 @@ def _attacked(form: Any, study: Study, policy: Policy, history: History) -> Any:
     placed, runner, results = form.place(study.extract, policy, None), Runner(), []
     if (built := form.build(placed, history, runner)).refusal:
         return None
-    candidate = Candidate(lambda: built.table, built.private, placed, form.shows, spans_of(built.table, placed))
+    table = built.table
+    candidate = Candidate(
+        lambda n_rows=None: table[:n_rows], built.private, placed, form.shows, spans_of(table, placed)
+    )
     for attacker in ATTACKERS:
-        results.append(result := attacker.excuse(form.shows) or attacker.attack(candidate, history, runner))
+        results.append(result := attacker.excuse(form.shows) or attacker.run(candidate, history, runner))
         if isinstance(result, Result) and not result.passed:
             return None
+    figures = {"rows": len(table), "usefulness": study.truth.judge(candidate.reading)}
+    if Shows.TRIPS in form.shows:
+        return figures | {"kept": f"{share(built.counts['trips_shown'] / built.counts['trips'])} of trips"}
     if Shows.TRACES not in form.shows:
-        return {"rows": len(built.table), "accuracy": accuracy_of(built.private["compared"])}
+        accuracy = accuracy_of(built.private["compared"])
+        return figures | {"accuracy": accuracy, "kept": f"{share(accuracy.shown)} of visits"}
     crowds = [result for result in results if isinstance(result, Crowds)]
     risks = {"max_risk": max(each.max_risk for each in crowds), "mean_risk": max(each.mean_risk for each in crowds)}
-    compared = study.yardstick.compare(candidate.traces, placed.place, placed.places, policy.recorded)
-    return {"rows": len(built.table), "utility": measure(compared), **risks}
+    utility = measure(study.yardstick.compare(candidate.traces, placed.place, placed.places, policy.recorded))
+    return figures | risks | {"utility": utility, "kept": f"{share(utility.visits_kept)} of visits"}
 
 
 def _drawn(form: Any, study: Study, policy: Any, _history: History) -> Any:
@@ -62,5 +71,7 @@ def _drawn(form: Any, study: Study, policy: Any, _history: History) -> Any:
     from release_audit.aggregates.density.mechanisms import beside_truth, draw
 
     mechanism = form.mechanism(policy, study.extract.locations)
-    table = draw(mechanism, visits := mechanism.domain.visits(study.extract.visits), policy.release)
-    return {"rows": len(table), "accuracy": accuracy_of(beside_truth(mechanism.domain, visits, table))}
+    table = draw(mechanism, visits := mechanism.domain.visits(study.extract.visits), policy)
+    usefulness = study.truth.judge(Reading(table, policy, form.geography(policy, study.extract.locations)))
+    accuracy = accuracy_of(beside_truth(mechanism.domain, visits, table))
+    return {"rows": len(table), "accuracy": accuracy, "usefulness": usefulness}

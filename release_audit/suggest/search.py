@@ -1,6 +1,8 @@
 """The whole search, for one extract."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import cast
 
 from release_audit.aggregates.settings import Private
 from release_audit.core.periods import visited
@@ -8,11 +10,12 @@ from release_audit.forms import FORMS, form_named
 from release_audit.forms.study import Proposal, Study
 from release_audit.forms.values import Shows
 from release_audit.gate.budget import overspending
-from release_audit.gate.case import Case, open_case
+from release_audit.gate.case import Case
 from release_audit.gate.overlap import before, overlap_objections, overlapping, republishing
 from release_audit.gate.steps import validated
 from release_audit.places import has_rectangles
 from release_audit.policy.loading import with_lines
+from release_audit.settings import Policy
 from release_audit.store.integrity import check_home
 from release_audit.store.memory import history_of
 from release_audit.suggest.findings import Suggestion, Suggestions, premises
@@ -23,12 +26,13 @@ TRIES = 3  # forms to build for one purpose before giving it up
 
 def suggest_forms(case: Case, progress: Callable[[str, float], None]) -> Suggestions:
     progress("reading the extract", 0)
-    reader, releases = case, check_home(case.home, case.ledger)
-    if Shows.TRACES not in case.form.shows:  # An aggregate form would leave the attributes unread.
-        reader = open_case(case.home, case.extract, with_lines(case.given, {"form": FORMS[0]}))
+    reader, releases = (
+        replace(case, policy=case.given),
+        check_home(case.home, case.ledger),
+    )  # with every declared column
     study = Study(extract := validated(reader)[0], case.given, progress)
     history = history_of(case.home, before(releases, case.extract), extract.person_keys)
-    overlaps = overlapping(reader.policy, releases, case.extract, visited(extract.visits["datetime"]))
+    overlaps = overlapping(reader.policy, releases, case.extract, visited(extract.travel.times))
     obstacles = republishing(releases, case.extract, "") + overlap_objections(
         case.policy, releases, case.extract, overlaps
     )
@@ -46,13 +50,13 @@ def suggest_forms(case: Case, progress: Callable[[str, float], None]) -> Suggest
                     break
             else:
                 notes += filter(None, [proposal.otherwise])
-    found = [suggestion for suggestion in tried.values() if suggestion]
+    found = sorted(filter(None, tried.values()), key=lambda each: each.usefulness.score if each.usefulness else 1)
     return Suggestions(
         extract=case.extract,
         policy_sha256=premises(case.given),
         suggestions=found,
         screened=study.screened,
-        notes=notes,
+        notes=list(dict.fromkeys(notes)),
     )
 
 
@@ -60,10 +64,12 @@ def _proposals(case: Case, study: Study, name: str) -> Iterator[Proposal]:
     form, policy, obstacle = form_named(name), with_lines(case.given, {"form": name}), None
     if has_rectangles(study.extract.visits) and Shows.RECTANGLES not in form.shows:
         return  # Rectangles that another system made have no other form.
+    if policy.input.unit == "trip" and Shows.TRACES in form.shows:
+        return
     if isinstance(policy.release, Private):
         obstacle = "It needs [budget] epsilon, and a home made by `release-audit init`."
         if policy.budget.epsilon is not None and case.home.initialised:
-            obstacle = overspending(case.ledger, policy.budget, *policy.release.cost)
+            obstacle = overspending(case.ledger, cast(Policy[Private], policy))
     if obstacle:
         yield Proposal(name, [], otherwise=f"{name.capitalize()} was not tried. {obstacle}")
     else:

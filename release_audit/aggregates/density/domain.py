@@ -1,8 +1,8 @@
 """The public domain of a density release: its places and time buckets, which never come from the data."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import datetime, time, timedelta
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from itertools import pairwise
 from math import ceil, radians, sin
@@ -12,7 +12,7 @@ import h3.api.numpy_int as h3
 import numpy as np
 import polars as pl
 
-from release_audit.aggregates.settings import DensitySettings
+from release_audit.aggregates.settings import Aggregate, Private
 from release_audit.core.buckets import buckets_within
 from release_audit.core.clock import in_zone, wall_clock
 from release_audit.core.errors import InputError, PolicyError
@@ -20,6 +20,7 @@ from release_audit.core.precision import bucket_seconds
 from release_audit.engine.arrays import Numbered, rank
 from release_audit.engine.compiled import Floats, Mask
 from release_audit.engine.visits import Visits, index_visits
+from release_audit.ingest.validate import in_period
 from release_audit.places import Locations, describe_cells, index_cells, look_up, within
 from release_audit.settings import Policy
 
@@ -37,6 +38,7 @@ class Domain:
     times: pl.Series  # the start of each bucket
     locate: Callable[[pl.DataFrame], pl.Series]  # each validated visit's row in `places`, or null
     zones: tuple[pl.DataFrame, Callable[[Floats], Floats]] | None = None
+    release: Aggregate = field(default_factory=Aggregate)
 
     @cached_property
     def points(self) -> Floats:
@@ -57,10 +59,13 @@ class Domain:
         """The distinct visits of validated rows within the period. Their `place` is located, unless it is there."""
         placed = rows if "place" in rows else rows.with_columns(place=self.locate(rows))
         inside = placed.select("person", "datetime", "place").drop_nulls("place")
+        inside = inside.filter(in_period(inside["datetime"], self.release))  # A trip may end after it.
         if inside.is_empty():
             raise InputError("No row lies in the release's zones or places. Latitude and longitude may be swapped.")
         starts = self.times.to_physical()
-        bucket = (starts.search_sorted(inside["datetime"].to_physical(), "right").clip(1) - 1).to_numpy(writable=True)
+        bucket = (
+            starts.search_sorted(self.release.pooled(inside["datetime"]).to_physical(), "right").clip(1) - 1
+        ).to_numpy(writable=True)
         profile, people, _ = rank(inside["person"].to_numpy())
         return index_visits(
             profile,
@@ -86,24 +91,26 @@ class Domain:
         )
 
 
-def public_domain(policy: Policy[DensitySettings], locations: Locations | None) -> Domain:
+def public_domain(policy: Policy[Private], locations: Locations | None) -> Domain:
     release = policy.release
-    if policy.own_places and not (locations and locations.public):
+    name = release.form.replace("_", " ").capitalize() if release.form != Aggregate().form else "Density"
+    if policy.own_places and not (release.zones or (locations and locations.public)):
         raise PolicyError(
-            "Density needs a public list of places, and the ids in the data would give away lone visitors. Name a "
+            f"{name} needs a public list of places, and the ids in the data would give away lone visitors. Name a "
             "catalogue as [release] locations, or remove [input] location_id_col to read positions."
         )
     if not (release.bounds or release.zones or locations) or not release.start:
         raise PolicyError(
-            "Density needs a public domain under [release]: start and days, and bounds, zones or locations. "
+            f"{name} needs a public domain under [release]: start and days, and bounds, zones or locations. "
             "A domain taken from the data would give away lone visitors."
         )
     first, end = public_period(policy)
     _check_size(1, (end - first).total_seconds() / bucket_seconds(release.time_precision))
     times = buckets_within(_edges(policy), release.time_precision, release.start)
+    times = release.buckets(times).unique().sort() if release.typical else times
     domain = _own_places(release, locations, times) if locations or release.zones else _cells(release, times)
     _check_size(max(len(domain.places), len(domain.zones[0]) if domain.zones else 0), len(times))
-    return domain
+    return replace(domain, release=release)
 
 
 def public_period(policy: Policy) -> tuple[datetime, datetime]:
@@ -113,8 +120,7 @@ def public_period(policy: Policy) -> tuple[datetime, datetime]:
 
 
 def _edges(policy: Policy) -> pl.Series:
-    first = datetime.combine(policy.release.start or datetime.min, time())
-    return in_zone(pl.Series([first, first + timedelta(policy.release.days or 0)]), policy.input.timezone)
+    return in_zone(pl.Series(policy.release.period), policy.input.timezone)
 
 
 def _check_size(places: float, buckets: float) -> None:
@@ -125,7 +131,7 @@ def _check_size(places: float, buckets: float) -> None:
         )
 
 
-def _cells(release: DensitySettings, times: pl.Series) -> Domain:
+def _cells(release: Private, times: pl.Series) -> Domain:
     cells = pl.Series(covering_cells(release.bounds or [], release.h3_resolution, len(times)), dtype=pl.Int64)
 
     def locate(visits: pl.DataFrame) -> pl.Series:
@@ -151,13 +157,16 @@ def covering_cells(bounds: Sequence[float], h3_resolution: int, buckets: int) ->
     )
 
 
-def _own_places(release: DensitySettings, locations: Locations | None, times: pl.Series) -> Domain:
+def _own_places(release: Private, locations: Locations | None, times: pl.Series) -> Domain:
     from release_audit.places.zones import read_zones
 
-    zones = read_zones(Path(release.zones), release.zone_id) if release.zones else None
-    if locations is None:
-        assert zones is not None
-        return Domain(zones.table, times, lambda visits: zones.locate(visits)[0])
+    zones = read_zones(Path(release.zones), release.zone_id, locations) if release.zones else None
+    if zones and not (locations and locations.public):
+        if locations is not None:  # Where the data puts a place depends on everyone, so only its id may count.
+            zones = replace(zones, locations=Locations(locations.table.select("place")))
+        locate = zones.locate
+        return Domain(zones.table, times, lambda visits: locate(visits)[0])
+    assert locations is not None
     if locations.table["lat"].has_nulls() and (zones or release.bounds):
         raise PolicyError("With zones or bounds, each place in [release] locations needs a latitude and a longitude.")
     measured = locations.table.with_row_index().filter(within(release.bounds) if release.bounds else True)

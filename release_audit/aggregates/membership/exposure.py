@@ -16,7 +16,7 @@ from scipy.special import ndtr, ndtri
 from release_audit.aggregates.defence import Defence
 from release_audit.aggregates.membership.leverage import Counted, Leverage, leverage
 from release_audit.aggregates.membership.scoring import FPR, Success
-from release_audit.aggregates.presence import Presence
+from release_audit.aggregates.presence import InCells
 from release_audit.engine.arrays import offsets
 from release_audit.engine.compiled import Floats, Keys, Mask
 
@@ -33,13 +33,13 @@ def telling(people: Keys, defence: Defence) -> Mask:
     return people >= max(defence.min_count - _NEARLY_SHOWN, 1)
 
 
-def counted_in(presence: Presence, defence: Defence, kept: Mask | None = None) -> Counted:
+def counted_in(presence: InCells, defence: Defence, kept: Mask | None = None) -> Counted:
     """Who is in the telling cells, by their numbers in the extract; if given, by the `kept` visits alone."""
     cell, person = (each if kept is None else each[kept] for each in (presence.cell, presence.person))
     seen = telling(np.bincount(cell), defence)
     inside = seen[cell]
     number = offsets(seen)
-    return Counted.of(person[inside], number[cell[inside]], int(seen.sum()), defence.sure_variance)
+    return Counted.of(person[inside], number[cell[inside]], int(seen.sum()), defence.sure_variance, defence.gain)
 
 
 def auc_of(leverages: Any) -> Floats:

@@ -36,13 +36,14 @@ class Counted:
 
     matrix: Any
     noise: Floats
+    gain: float = 1  # on every leverage, for what a table tells beyond its figures
 
     @classmethod
-    def of(cls, person: Ids | Keys, cell: Ids | Keys, cells: int, noise: float = 0) -> "Counted":
-        """From distinct pairs of a person and a cell."""
+    def of(cls, person: Ids | Keys, cell: Ids | Keys, cells: int, noise: float = 0, gain: float = 1) -> "Counted":
+        """From pairs of a person and a cell, one for each time that they are counted there."""
         pairs, people = (person.astype(np.int32), cell.astype(np.int32)), int(person.max(initial=0)) + 1
-        matrix = sparse.csr_array((np.ones(len(cell), np.int8), pairs), (people, cells))
-        return cls(matrix, np.full(cells, float(noise)))
+        matrix = sparse.csr_array((np.ones(len(cell), np.int32), pairs), (people, cells))
+        return cls(matrix, np.full(cells, float(noise)), gain)
 
     @classmethod
     def together(cls, tables: Sequence["Counted"], people: int) -> "Counted":
@@ -50,7 +51,8 @@ class Counted:
         matrices = [table.matrix.copy() for table in tables]
         for matrix in matrices:
             matrix.resize((people, matrix.shape[1]))
-        return cls(sparse.hstack(matrices, "csr"), np.concatenate([table.noise for table in tables]))
+        joined = sparse.hstack(matrices, "csr") if len(matrices) > 1 else matrices[0]
+        return cls(joined, np.concatenate([table.noise for table in tables]), max(table.gain for table in tables))
 
     @property
     def people(self) -> int:
@@ -80,6 +82,18 @@ class Leverage(NamedTuple):
 
 def leverage(table: Counted, accepts: Callable[[Floats], bool] | None = None, seed: int = 0) -> Leverage:
     """Probing goes on until it is clear whether `accepts` holds of everyone's leverage, or for a fair while."""
+
+    def gained(leverages: Floats) -> Floats:
+        return (table.gain * leverages).clip(0, 1)
+
+    return Leverage(*map(gained, _of_figures(table, accepts and (lambda found: accepts(gained(found))), seed)))
+
+
+def _of_figures(table: Counted, accepts: Callable[[Floats], bool] | None, seed: int) -> Leverage:
+    if np.diff(table.matrix.indptr).max(initial=0) <= 1:  # No two cells share anyone.
+        squares = table.matrix.astype(float).power(2)
+        exact = (squares @ (1 / (squares.sum(0) + table.noise).clip(1))).round(9)
+        return Leverage(exact, exact, exact)
     table = table.distinct()
     # With more than a cell for every eight people, the mean is so high that a few probes show it.
     if len(table.noise) <= np.clip(table.people // 8, ALWAYS_EXACT, MOST_EXACT):
@@ -106,9 +120,9 @@ def _inverted(table: Counted) -> Floats:
     cells, found = len(table.noise), np.zeros(table.people)
     if not table.matrix.nnz:
         return found
-    start, cell = _rows(table)
+    start, cell, times = _rows(table)
     gram = np.diag(table.noise)
-    _in_parts(np.cumsum(np.bincount(cell, minlength=cells)), lambda a, b: _add_pairs(start, cell, a, b, gram))
+    _in_parts(np.cumsum(np.bincount(cell, minlength=cells)), lambda a, b: _add_pairs(start, cell, times, a, b, gram))
     scale = gram.diagonal().clip(1) ** -0.5
     gram *= scale
     gram *= scale[:, None]
@@ -117,8 +131,8 @@ def _inverted(table: Counted) -> Floats:
     inverse, kept = lapack.dpotri(factor[:rank, :rank], lower=1, overwrite_c=1)[0].T, order[:rank] - 1
     inverse *= scale[kept]
     inverse *= scale[kept, None]
-    start, cell = _rows(Counted(table.matrix[:, kept], table.noise[kept]))
-    _in_parts(start[1:], lambda a, b: _sum_pairs(start[a : b + 1], cell, inverse, found[a:b]))
+    start, cell, times = _rows(Counted(table.matrix[:, kept], table.noise[kept]))
+    _in_parts(start[1:], lambda a, b: _sum_pairs(start[a : b + 1], cell, times, inverse, found[a:b]))
     return found
 
 
@@ -126,14 +140,15 @@ class _Solver:
     """Conjugate gradients on XᵀX + noise, for `_PROBES` columns at once."""
 
     def __init__(self, table: Counted) -> None:
-        self.table, (self._start, self._cell) = table, _rows(table)
-        self.diagonal = (np.bincount(self._cell, minlength=len(table.noise)) + table.noise).clip(1)
+        self.table, (self._start, self._cell, self._times) = table, _rows(table)
+        self.diagonal = (np.bincount(self._cell, self._times**2.0, len(table.noise)) + table.noise).clip(1)
 
     def multiply(self, weights: Floats) -> tuple[Floats, Floats]:
         """The product, and each person's sum of squares of X times the weights."""
 
         def part(first: int, last: int) -> Floats:
-            return _there_and_back(self._start[first : last + 1], self._cell, weights, squares[first:last])
+            start = self._start[first : last + 1]
+            return _there_and_back(start, self._cell, self._times, weights, squares[first:last])
 
         squares = np.empty(self.table.people)
         return sum(_in_parts(self._start[1:], part), self.table.noise[:, None] * weights), squares
@@ -171,9 +186,11 @@ def _of_suspects(solver: _Solver, accepts: Callable[[Floats], bool]) -> Leverage
     return Leverage(np.maximum(alone * low.sum() / alone[suspects].sum(), low).clip(0, 1), low, np.ones(len(low)))
 
 
-def _rows(table: Counted) -> tuple[Ids, Ids]:
+def _rows(table: Counted) -> tuple[Ids, Ids, Ids]:
+    """Where each person's cells start, those cells, and how often they are counted in each."""
     table.matrix.sort_indices()
-    return table.matrix.indptr.astype(np.uint32), table.matrix.indices.astype(np.uint32)
+    start, cell, times = table.matrix.indptr, table.matrix.indices, table.matrix.data
+    return start.astype(np.uint32), cell.astype(np.uint32), times.view(np.uint32)
 
 
 def _in_parts(work_so_far: Ids | Keys, do: Callable[[int, int], Any]) -> list[Any]:
@@ -184,41 +201,41 @@ def _in_parts(work_so_far: Ids | Keys, do: Callable[[int, int], Any]) -> list[An
 
 
 @kernel
-def _add_pairs(start: Ids, cell: Ids, first: int, last: int, gram: Floats) -> None:
+def _add_pairs(start: Ids, cell: Ids, times: Ids, first: int, last: int, gram: Floats) -> None:
     """Count the people in each pair of cells, in some rows of the upper triangle."""
     for person in range(len(start) - 1):
-        own = cell[start[person] : start[person + 1]]
-        for i in range(len(own)):
-            if first <= own[i] < last:
-                row = gram[own[i]]
-                for other in own[i:]:
-                    row[other] += 1
+        for i in range(start[person], start[person + 1]):
+            if first <= cell[i] < last:
+                row, own = gram[cell[i]], float(times[i])
+                for j in range(i, start[person + 1]):
+                    row[cell[j]] += own * times[j]
 
 
 @kernel
-def _sum_pairs(start: Ids, cell: Ids, upper: Floats, found: Floats) -> None:
+def _sum_pairs(start: Ids, cell: Ids, times: Ids, upper: Floats, found: Floats) -> None:
     for person in range(len(found)):
-        own, total = cell[start[person] : start[person + 1]], 0.0
-        for i in range(len(own)):
-            row = upper[own[i]]
-            total += row[own[i]] / 2
-            for other in own[i + 1 :]:
-                total += row[other]
+        total = 0.0
+        for i in range(start[person], start[person + 1]):
+            row = upper[cell[i]]
+            with_own = row[cell[i]] * times[i] / 2
+            for j in range(i + 1, start[person + 1]):
+                with_own += row[cell[j]] * times[j]
+            total += with_own * times[i]
         found[person] = 2 * total
 
 
 @kernel
-def _there_and_back(start: Ids, cell: Ids, weights: Floats, squares: Floats) -> Floats:
+def _there_and_back(start: Ids, cell: Ids, times: Ids, weights: Floats, squares: Floats) -> Floats:
     """XᵀX times some columns of weights. `squares` gets each person's sum of squares of X times them."""
     product, score = np.zeros_like(weights), np.empty(_PROBES)
     for person in range(len(squares)):
         score[:] = 0
         for i in range(start[person], start[person + 1]):
             for probe in range(_PROBES):
-                score[probe] += weights[cell[i], probe]
+                score[probe] += times[i] * weights[cell[i], probe]
         for i in range(start[person], start[person + 1]):
             for probe in range(_PROBES):
-                product[cell[i], probe] += score[probe]
+                product[cell[i], probe] += times[i] * score[probe]
         total = 0.0
         for probe in range(_PROBES):
             total += score[probe] ** 2

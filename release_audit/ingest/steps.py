@@ -1,0 +1,127 @@
+"""A table of *trips* has the rows of each one's two visits, as `START` and `END`, and then what else is known of it.
+
+Where the data has only visits, a trip is a step from one to the person's next.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from release_audit.core.clock import microseconds, wall_clock
+from release_audit.core.columns import END
+from release_audit.core.errors import InputError
+from release_audit.core.precision import bucket_seconds
+from release_audit.engine.arrays import gather, rank
+from release_audit.engine.compiled import Ids
+from release_audit.engine.visits import index_visits
+from release_audit.places import distance_m
+from release_audit.settings import Input
+
+START = "<start>"
+
+_DENSE_US, _DENSE_STEPS = 3 * 60_000_000, 50  # Dense data mostly has shorter gaps, and more steps to a person.
+
+
+@dataclass(frozen=True, eq=False)
+class Travel:
+    """Validated visits, and the trips between them."""
+
+    visits: pl.DataFrame
+    given: pl.DataFrame | None  # the trips, unless they are only steps
+    settings: Input
+
+    @cached_property
+    def steps(self) -> pl.DataFrame:
+        """The trips, and also any steps that go nowhere."""
+        return _steps_as_trips(self.visits, self.settings) if self.given is None else self.given
+
+    @cached_property
+    def trips(self) -> pl.DataFrame:
+        return _moving(self.steps, self.visits, self.settings) if self.given is None else self.given
+
+    def at_start(self, column: str) -> pl.Series:
+        """Of each trip: its own value, if it has one, or that of its first visit."""
+        return self.trips[column] if column in self.trips else self.visits[column].gather(self.trips[START])
+
+    @property
+    def times(self) -> pl.Series:
+        """Those that put the data in a period. A trip's end may lie in the next one."""
+        if self.given is None:
+            return self.visits["datetime"]
+        return self.visits["datetime"].filter(
+            self._mask(True).scatter(self.given[END], False).scatter(self.given[START], True)
+        )
+
+    @cached_property
+    def days(self) -> Ids | None:
+        """Where the unit is the trip, a number for the date of each."""
+        return local_days(self.at_start("datetime")) if self.settings.unit == "trip" else None
+
+    def of(self, rows: pl.Series) -> "Travel":
+        """Only some rows of the visits, in that order. They must be all those of their people."""
+        if self.given is None:
+            return Travel(self.visits[rows], None, self.settings)
+        new = self._mask(None).cast(pl.UInt32).scatter(rows, pl.int_range(len(rows), dtype=pl.UInt32, eager=True))
+        trips = self.given.with_columns(new.gather(self.given[end]).alias(end) for end in (START, END))
+        return Travel(self.visits[rows], trips.drop_nulls([START, END]), self.settings)
+
+    def _mask(self, value: bool | None) -> pl.Series:
+        return pl.repeat(value, len(self.visits), dtype=pl.Boolean, eager=True)
+
+
+def local_days(times: pl.Series) -> Ids:
+    days = microseconds(wall_clock(times)) // 86_400_000_000
+    return np.asarray(days - days.min(initial=2**40), np.uint32)
+
+
+def in_order(visits: pl.DataFrame) -> Ids:
+    """The rows by person and time. Those of one instant keep their order, which is all that tells them apart."""
+    person, time, rows = (
+        visits["person"].to_numpy(),
+        microseconds(visits["datetime"]),
+        np.arange(len(visits), dtype="u4"),
+    )
+    if ((person[1:] > person[:-1]) | (person[1:] == person[:-1]) & (time[1:] >= time[:-1])).all():
+        return rows
+    profile, people, _ = rank(person)
+    return index_visits(profile, np.arange(len(people), dtype=np.uint32), rows, len(rows), rank(time)).places.item
+
+
+def steps_in(visits: pl.DataFrame) -> pl.DataFrame:
+    order = in_order(visits)
+    person = gather(visits["person"].to_numpy(writable=True), order)
+    return pl.DataFrame({START: order[:-1], END: order[1:]}).filter(person[1:] == person[:-1])
+
+
+def lasting(trips: pl.DataFrame, visits: pl.DataFrame) -> pl.Series:
+    """Each trip's microseconds."""
+    time = visits["datetime"].to_physical()
+    return time.gather(trips[END]) - time.gather(trips[START])
+
+
+def within_gap(trips: pl.DataFrame, visits: pl.DataFrame, settings: Input) -> pl.DataFrame:
+    if settings.max_gap is None:
+        return trips
+    return trips.filter(lasting(trips, visits) <= bucket_seconds(settings.max_gap) * 10**6)
+
+
+def _steps_as_trips(visits: pl.DataFrame, settings: Input) -> pl.DataFrame:
+    steps = steps_in(visits)
+    if settings.shape is None and len(steps) >= _DENSE_STEPS * (len(visits) - len(steps)):
+        gaps = lasting(steps.gather_every(len(steps) // 100_000 + 1), visits)
+        if 2 * gaps.is_between(1, _DENSE_US).sum() > len(gaps):
+            raise InputError(
+                "Most points follow the last within three minutes, so steps between them are pieces of trips. Set "
+                'shape = "gps" under [input] to find stays and the trips between them, or "visits" to count every step.'
+            )
+    return within_gap(steps, visits, settings)
+
+
+def _moving(steps: pl.DataFrame, visits: pl.DataFrame, settings: Input) -> pl.DataFrame:
+    if "location" in visits:
+        return steps.filter(visits["location"].gather(steps[START]) != visits["location"].gather(steps[END]))
+    ends = visits["lat", "lng"][steps[START]].hstack(visits.select(to_lat="lat", to_lng="lng")[steps[END]])
+    far = ends.lazy().select(distance_m("lat", "lng", "to_lat", "to_lng") >= settings.stay_m)
+    return steps.filter(far.collect().to_series())
