@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 import polars as pl
 from pydantic import Field, model_validator
 
+from release_audit.aggregates.accounting import Cost, cost_of
 from release_audit.aggregates.defence import Defence
 from release_audit.core.clock import zone_of
 from release_audit.core.precision import bucket_seconds
@@ -106,24 +107,33 @@ class Private(Aggregate):
     delta: Delta = 1e-7
     chosen_from_data: bool = False
 
+    @model_validator(mode="after")
+    def _delta_for_gaussian_noise(self) -> Self:
+        if self.delta < 1e-30 and self.gaussian_share:
+            raise ValueError('needs a delta of at least 1e-30, unless it is density with mechanism = "laplace".')
+        return self
+
     @property
-    def cost(self) -> tuple[float, float]:
-        """The epsilon and delta of one measurement."""
-        return self.epsilon, self.delta
+    def gaussian_share(self) -> float:
+        """Of epsilon."""
+        return 1
+
+    @property
+    def guarantee(self) -> tuple[float, float]:
+        """The epsilon and delta of one release on its own."""
+        return self.epsilon, self.delta if self.gaussian_share else 0.0
+
+    @property
+    def cost(self) -> Cost:
+        return cost_of(self.epsilon, self.delta, self.gaussian_share)
 
 
 class DensitySettings(Private):
     mechanism: Literal["auto", "fourier", "laplace"] = "auto"
 
-    @model_validator(mode="after")
-    def _delta_for_gaussian_noise(self) -> Self:
-        if self.delta < 1e-30 and self.mechanism != "laplace":
-            raise ValueError('needs a delta of at least 1e-30, unless mechanism is "laplace".')
-        return self
-
     @property
-    def cost(self) -> tuple[float, float]:
-        return self.epsilon, 0.0 if self.mechanism == "laplace" else self.delta
+    def gaussian_share(self) -> float:
+        return {"auto": 1, "fourier": 0.25, "laplace": 0}[self.mechanism]
 
     @property
     def applied(self) -> dict[str, object]:

@@ -154,7 +154,7 @@ def history(home: HomeOption = None) -> None:
     display.show_history(place, ledger.verdicts(), ledger.releases())
     if charges := ledger.charges().values():
         display.show_charges(charges)
-        display.say(f"Privacy budget: {account(charges).summary} are spent.")
+        display.say(account(ledger).outlook)
     else:
         display.say("No privacy budget has been spent.")
 

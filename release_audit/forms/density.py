@@ -30,7 +30,7 @@ class Density(AggregateForm[DensitySettings], PrivateForm[DensitySettings]):
         return where | describe_figure(policy, ", with noise")
 
     def methods(self, policy: Policy[DensitySettings]) -> tuple[str, str]:
-        release, (epsilon, delta) = policy.release, policy.release.cost
+        release, (epsilon, delta) = policy.release, policy.release.guarantee
         holds = (
             "It has a row for every place and time bucket, whether or not anyone was there. The figures are estimates, "
             f"by the mechanism {release.mechanism!r}. In quiet places they are mostly noise, or follow the neighbours."

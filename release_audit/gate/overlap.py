@@ -16,12 +16,12 @@ def before(releases: Releases, folder: str) -> list[Published]:
 
 
 def overlapping(policy: Policy, releases: Releases, folder: str, spans: Sequence[Span]) -> list[str]:
-    """The earlier releases that cover some of this time. Between two private ones, the budget governs instead."""
+    """The earlier releases that cover some of this time. A private one adds only its epsilon to any other."""
     return [
         other.folder
         for other in before(releases, folder)
         if common(spans, other.covered)
-        and not all(isinstance(form_named(each.form), PrivateForm) for each in (policy.release, other.release))
+        and not any(isinstance(form_named(each.form), PrivateForm) for each in (policy.release, other.release))
     ]
 
 

@@ -12,7 +12,6 @@ from release_audit.forms.form import PrivateForm
 from release_audit.forms.values import Built, Extract, Placed
 from release_audit.gate.budget import measure_once, overspending
 from release_audit.gate.case import Case
-from release_audit.gate.overlap import overlap_objections, overlapping
 from release_audit.places import Locations
 from release_audit.settings import Policy
 from release_audit.store.dossier import Record
@@ -67,12 +66,8 @@ def build(case: Case, placed: Placed) -> tuple[Built, Record]:
         return stored.getvalue()
 
     with ledger.lock:
-        overlaps = overlapping(policy, releases := ledger.releases(), _UNCHARGED, spans)
         # Nothing is spent on a release that is sure to be blocked.
-        if key not in ledger.charges() and (
-            refusal := overspending(ledger, policy)
-            or " ".join(overlap_objections(policy, releases, _UNCHARGED, overlaps))
-        ):
+        if key not in ledger.charges() and (refusal := overspending(ledger, policy)):
             return Built(pl.DataFrame(), counts, refusal=refusal), facts | {"folder": _UNCHARGED, "charge": None}
         folder, noisy = measure_once(ledger, key, name, policy, measure)
     table = pl.read_parquet(noisy)

@@ -75,9 +75,7 @@ def write_report(case: Case, runner: Runner, policy_file: Path | None = None) ->
         columns=case.form.columns(case.policy, places),
         suppressed=getattr(release, "suppress", False),
         change=_change(verdict, case.ledger),
-        budget=account(case.ledger.charges().values(), case.policy.budget).summary
-        if isinstance(release, Private)
-        else None,
+        budget=account(case.ledger, case.policy.budget).summary if isinstance(release, Private) else None,
         chosen_from_data=isinstance(release, Private) and (release.chosen_from_data or was_suggested),
         attackers=ATTACKERS,
         tested=[

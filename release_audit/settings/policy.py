@@ -31,6 +31,12 @@ class Inbox(Section):
     settle_seconds: Annotated[float, Field(ge=0)] = 15
 
 
+class Publish(Section):
+    approval: bool = False
+    licence: str | None = None
+    contact: str | None = None
+
+
 class Compute(Section):
     dask_scheduler: str | None = None
 
@@ -44,6 +50,7 @@ class Policy(Section, Generic[R]):
     attributes: dict[str, Attribute] = {}
     measures: dict[str, Measure] = {}
     inference: Inference = Inference()
+    publish: Publish = Publish()
     inbox: Inbox = Inbox()
     compute: Compute = Compute()
     other_keys: dict[str, Any] = {}  # those under [release] that belong to other forms

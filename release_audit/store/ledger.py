@@ -10,6 +10,7 @@ import duckdb
 from filelock import FileLock
 from pydantic import BaseModel
 
+from release_audit.aggregates.accounting import Cost
 from release_audit.core.errors import HomeError
 from release_audit.core.periods import Span, common
 from release_audit.forms import form_named
@@ -79,6 +80,7 @@ class Charge(BaseModel, frozen=True):
     delta: float
     budget_epsilon: float
     budget_delta: float
+    cost: Cost | None = None  # Version 1 did not record it.
     unit: Unit = "person"
     reason: str | None = None  # why the budget was raised for this charge
 

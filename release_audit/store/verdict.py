@@ -37,6 +37,7 @@ class Verdict(BaseModel):
     not_applicable: dict[str, str] = {}
     overlaps: list[str] = []  # earlier releases of the same period
     overlap_reason: str | None = None  # the written reason that allows that
+    supersedes: str | None = None  # the folder of the release that this one corrects
     release: dict[str, Any]
     gate: dict[str, Any]
     unused: list[str]  # what the policy sets that this form does not use

@@ -32,7 +32,8 @@ def density_mechanism(policy: Policy[DensitySettings], locations: Locations | No
 
 def draw(mechanism: Mechanism, visits: Visits, policy: Policy[Private]) -> pl.DataFrame:
     """The table to publish. Each call draws anew, and so costs the release's budget again."""
-    noisy = mechanism.measure(visits, mechanism.domain, Curator(*policy.release.cost))
+    noisy = mechanism.measure(visits, mechanism.domain, curator := Curator(*policy.release.guarantee))
+    curator.check_within(policy.release.cost)
     return as_released(mechanism.domain.table(noisy), policy)
 
 

@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr
 
-from release_audit.aggregates.density.curator import Curator, rho_for
+from release_audit.aggregates.accounting import rho_for
+from release_audit.aggregates.density.curator import Curator
 from release_audit.aggregates.density.domain import Domain
 from release_audit.aggregates.density.mechanisms import Measure
 from release_audit.aggregates.membership.scoring import FPR, placements, roc_curve

@@ -16,7 +16,7 @@ from release_audit.settings import Policy
 
 _MOST_PAIRS = 5_000_000
 _DEEPEST_UNSEEN = 2  # A wide cell stands for all those in it, if they are no more levels down.
-# A wide row has what was too rare for finer ones, so it leans to the busy places and hours less than they do themselves.
+# A wide row has what was too rare for finer ones, so it follows the busy places and hours only in part.
 _LEANING = 0.4
 _LEAST_FLOW = 0.5
 
