@@ -1,6 +1,7 @@
 """Local time and its buckets."""
 
 from datetime import UTC, date, datetime, timedelta
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -10,7 +11,8 @@ from release_audit.aggregates.settings import DensitySettings
 from release_audit.core.clock import as_iso, in_zone, wall_clock, with_iso_times, zone_named
 from release_audit.core.errors import PolicyError
 from release_audit.core.precision import start_of_bucket
-from release_audit.forms.accurate_density import _busiest_period
+from release_audit.forms.study import Study
+from release_audit.settings import Policy
 from release_audit.settings.checking import settings_as_policy
 from tests.ingest.test_files import times
 
@@ -96,7 +98,8 @@ def test_names_that_are_no_zones_are_refused(zone):
 
 def test_a_stray_date_does_not_stretch_a_suggested_period():
     week = [datetime(2026, 3, 16) + timedelta(days) for days in range(7)]
-    assert _busiest_period(pl.Series([datetime(1970, 1, 1), *week, datetime(2199, 1, 1)])) == (
-        date(2026, 3, 16),
-        date(2026, 3, 22),
-    )
+    travel = SimpleNamespace(times=pl.Series([datetime(1970, 1, 1), *week, datetime(2199, 1, 1)]))
+    assert Study(SimpleNamespace(travel=travel), Policy(), print).missing_period == {
+        "start": date(2026, 3, 16),
+        "days": 7,
+    }

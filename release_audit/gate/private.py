@@ -46,8 +46,8 @@ def place(case: Case, extract: Extract) -> Placed:
     return Placed(extract, case.policy, geography, domain.locate(extract.visits), domain.places)
 
 
-def build(case: Case, placed: Placed) -> tuple[Built, Record]:
-    """The table, and the facts that only the gate may set."""
+def build(case: Case, placed: Placed, trial: bool = False) -> tuple[Built, Record]:
+    """The table, and the facts that only the gate may set. A `trial` is neither charged nor stored, nor publishable."""
     from release_audit.aggregates.density.domain import public_period
     from release_audit.aggregates.density.mechanisms import beside_truth, draw
 
@@ -59,7 +59,8 @@ def build(case: Case, placed: Placed) -> tuple[Built, Record]:
     # The key names the data and all that shapes the measurement, so no other change of policy draws again.
     key = f"{case.extract} {policy.with_release(chosen_from_data=False).digest('input', 'release')}"
     name = f"{release.form}-{release.start}-to-{release.after(1) - timedelta(1)}"
-    counts, facts = {"people": len(visits.places)}, {"spans": spans, "too_little": False}
+    counts = {"people": len(visits.places)}
+    facts: Record = {"spans": spans, "too_little": False, "folder": _UNCHARGED, "charge": None, "trial": trial}
 
     def measure() -> bytes:
         draw(mechanism, visits, policy).write_parquet(stored := io.BytesIO())
@@ -68,10 +69,9 @@ def build(case: Case, placed: Placed) -> tuple[Built, Record]:
     with ledger.lock:
         # Nothing is spent on a release that is sure to be blocked.
         if key not in ledger.charges() and (refusal := overspending(ledger, policy)):
-            return Built(pl.DataFrame(), counts, refusal=refusal), facts | {"folder": _UNCHARGED, "charge": None}
-        folder, noisy = measure_once(ledger, key, name, policy, measure)
-    table = pl.read_parquet(noisy)
-    return Built(table, counts, {"compared": beside_truth(mechanism.domain, visits, table)}), facts | {
-        "folder": folder,
-        "charge": key,
-    }
+            return Built(pl.DataFrame(), counts, refusal=refusal), facts
+        if not trial:
+            folder, noisy = measure_once(ledger, key, name, policy, measure)
+            facts |= {"folder": folder, "charge": key}
+    table = pl.read_parquet(measure() if trial else noisy)
+    return Built(table, counts, {"compared": beside_truth(mechanism.domain, visits, table)}), facts

@@ -26,7 +26,7 @@ def test_against_sets_of_people(rows, min_count):
         orient="row",
     )
     counts, flows = defaultdict(set), defaultdict(set)
-    ordered = sorted({(uid, step, CELL[place]) for uid, step, place in rows})
+    ordered = sorted(dict.fromkeys((uid, step, CELL[place]) for uid, step, place in rows), key=lambda row: row[:2])
     for uid, step, cell in ordered:
         counts[cell, MONDAY.hour + step // 3].add(uid)
     for (uid, step, cell), (other, _, next_cell) in pairwise(ordered):

@@ -16,16 +16,17 @@ from benchmarks.density_city import DensityCity
 from benchmarks.workloads import domain_and_visits
 from release_audit import AuditError, Locations
 from release_audit.aggregates import check_mechanism, count_people, private_density
+from release_audit.aggregates.accounting import rho_for
 from release_audit.aggregates.density import baselines, bounding
-from release_audit.aggregates.density.curator import Curator, rho_for
+from release_audit.aggregates.density.curator import Curator
 from release_audit.aggregates.density.domain import covering_cells, public_domain
 from release_audit.aggregates.density.mechanisms import MECHANISMS
 from release_audit.aggregates.density.selfcheck import check
-from release_audit.aggregates.presence import at_places
 from release_audit.aggregates.settings import DensitySettings
 from release_audit.places.zones import read_zones
 from release_audit.settings import Release
 from release_audit.settings.checking import settings_as_policy
+from release_audit.traces.generalise import generalise
 from tests.scenes import CROWDED, MONDAY, visits
 
 DOMAIN = {"bounds": [47.9, 1.9, 48.8, 3.1], "start": date(2026, 3, 2), "days": 1, "h3_resolution": 4}
@@ -33,9 +34,8 @@ DOMAIN = {"bounds": [47.9, 1.9, 48.8, 3.1], "start": date(2026, 3, 2), "days": 1
 
 def indexed(rows):
     placed = pl.DataFrame(rows, {"person": pl.UInt32, "place": pl.UInt32, "hour": int}, orient="row")
-    return at_places(
-        placed.with_columns(datetime=MONDAY + pl.duration(hours="hour")), pl.DataFrame({"place": range(4)}), Release()
-    ).visits
+    placed = placed.with_columns(datetime=MONDAY + pl.duration(hours="hour"))
+    return generalise(placed.drop("hour"), pl.DataFrame({"place": range(4)}), Release()).visits
 
 
 def zones_file(path, boxes, key="name"):

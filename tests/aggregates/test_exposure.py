@@ -14,11 +14,11 @@ from release_audit.aggregates import Defence, membership_inference
 from release_audit.aggregates.membership import leverage as method
 from release_audit.aggregates.membership.exposure import Limits, Series, auc_of, counted_in, leverage_at
 from release_audit.aggregates.membership.leverage import Counted, leverage
-from release_audit.aggregates.presence import Presence, at_places
+from release_audit.aggregates.presence import Presence
 from release_audit.aggregates.trimming import trim
 from release_audit.city import city
 from release_audit.settings import Release
-from release_audit.traces.generalise import assign_places
+from release_audit.traces.generalise import assign_places, generalise
 from tests.scenes import visits
 
 LIMITS = Limits(0.6, 0.7)
@@ -37,7 +37,7 @@ def depot(staff=30):
 def weeks(count=5):
     rows = city(4_000, days=7 * count, records=12 * count).rename({"uid": "person"})
     return [
-        Presence(at_places(*assign_places(week, 6, None), Release(time_precision="day")))
+        Presence(generalise(*assign_places(week, 6, None), Release(time_precision="day")))
         for _, week in rows.sort("datetime").group_by(pl.col("datetime").dt.week(), maintain_order=True)
     ]
 
@@ -109,7 +109,7 @@ def test_a_trimmed_series_goes_on_passing_and_keeps_as_much_each_time():
 
 def test_trimming_hides_a_count_that_would_expose_an_earlier_visitor():
     staff = visits((30, "A"), (40, "B")).select("datetime", "lat", "lng", person=pl.int_range(70, dtype=pl.UInt32))
-    now = Presence(at_places(*assign_places(staff, 7, None), Release()))
+    now = Presence(generalise(*assign_places(staff, 7, None), Release()))
     series = Series([counted([[1]] * 30 + [[0]] * 40 + [[1]])], 70, LIMITS)
     assert series.exposure(counted_in(now, Defence(20))).worst_auc == 1
     assert trim(now, np.ones(70, bool), Defence(20), series, in_series=False).tolist() == [False] * 30 + [True] * 40

@@ -1,19 +1,24 @@
 """The budget, and the rule that noise is drawn once."""
 
 import json
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
+from itertools import product
+from math import sqrt
 
+import numpy as np
 import pytest
+from scipy.special import expit, ndtr
 
+from release_audit.aggregates.accounting import rho_for, total_epsilon
 from release_audit.aggregates.density import mechanisms
 from release_audit.aggregates.density.curator import Curator
 from release_audit.core.errors import GateError, PolicyError
 from release_audit.gate.budget import account, measure_once
 from release_audit.gate.verify import verify_release
 from release_audit.policy.loading import as_policy
-from release_audit.settings import Budget
-from release_audit.store.ledger import Ledger
+from release_audit.store.ledger import Charge, Ledger
 from tests.scenes import CROWDED, DENSITY, MONDAY, PREPARE, RISKY, Scene, command, visits
 
 FOLDER = "density-2026-03-02-to-2026-03-02"
@@ -84,22 +89,63 @@ def test_the_budget_governs_repeats_and_is_pinned(ready):
     assert (ready.policy(raised).run(), spent(ready)) == ("blocked", [0.3, 0.3])
     assert ready.policy(raised + "\nreason = 'Board decision 12'").run() == "published"
     history = command("history", "--home", ready.home.root).stdout
-    assert "Board decision 12" in history and "epsilon 0.9 of 0.9 and delta 0 of 1e-06" in history
+    assert "Board decision 12" in history and "epsilon 0.9 of 0.9 is spent" in history and "Room for 0 more" in history
 
 
-def test_a_reason_raises_the_budget_once_and_delta_counts_too(scene):
+def costing(epsilon, mechanism="laplace", **budget):
+    release = {"form": "density", "epsilon": epsilon, "mechanism": mechanism}
+    return as_policy({"release": release, "budget": {"epsilon": budget.pop("of"), **budget}}, "")
+
+
+def test_a_reason_raises_the_budget_once(scene):
     ledger = Ledger(scene.home)
 
-    def charge(key, delta=0.0, **budget):
-        return measure_once(ledger, key, "d", Budget(**budget), 0.1, delta, lambda: b"")
+    def charge(key, **budget):
+        return measure_once(ledger, key, "d", costing(0.1, **budget), bytes)
 
-    charge("a", epsilon=0.1)
-    charge("b", epsilon=0.3, reason="why")
-    charge("c", epsilon=0.3)  # 0.1 three times is exactly 0.3
-    for refused in ({"epsilon": 0.4, "reason": "why"}, {"epsilon": 9.0, "reason": "new", "delta": 1e-5}):
-        with pytest.raises(GateError, match="overspend"):
-            charge("d", **refused)
-    assert account(ledger.charges().values()).summary == "epsilon 0.3 of 0.3 and delta 0 of 1e-06"
+    charge("a", of=0.1)
+    charge("b", of=0.3, reason="why")
+    charge("c", of=0.3)  # 0.1 three times is exactly 0.3
+    with pytest.raises(GateError, match="overspend"):
+        charge("d", of=0.4, reason="why")
+    assert account(ledger).summary == "epsilon 0.3 of 0.3 is spent, at delta 1e-06"
+
+
+def test_rho_adds_up_so_that_a_budget_lasts(scene):
+    ledger, policy = Ledger(scene.home), costing(0.3, "auto", of=4.0)
+    for key in "0123456789":
+        measure_once(ledger, key, "d", policy, bytes)
+    assert "epsilon 0.913 of 4 is spent" in account(ledger).outlook and "Room for 141 more" in account(ledger).outlook
+    with pytest.raises(GateError, match="overspend"):
+        measure_once(ledger, "no delta", "d", costing(0.3, "auto", of=4.0, delta=0.0), bytes)
+
+
+@pytest.mark.parametrize("mechanisms", [["auto"] * 40, ["laplace"] * 90, ["auto", "laplace", "fourier"] * 3])
+def test_the_total_is_no_less_than_a_worst_case_really_loses(mechanisms):
+    """Gaussian noise and randomised response lose the most that their rho and epsilon allow."""
+    costs = [costing(0.1, name, of=1.0).release.cost for name in mechanisms]
+    epsilon, shift = float(total_epsilon(costs, 1e-6)), sqrt(2 * sum(cost.rho for cost in costs)) + 1e-9
+    losses = {0.0: 1.0}
+    for step in (cost.epsilon for cost in costs if cost.epsilon):
+        before, losses = losses, defaultdict(float)
+        for (loss, chance), signed in product(before.items(), (step, -step)):
+            losses[round(loss + signed, 9)] += chance * expit(signed)
+    left, chances = epsilon - np.array(list(losses)), np.array(list(losses.values()))
+    delta = chances @ (ndtr(shift / 2 - left / shift) - np.exp(left) * ndtr(-shift / 2 - left / shift))
+    assert delta <= 1e-6 and epsilon < 0.1 * len(costs)
+
+
+def test_a_charge_without_a_cost_counts_as_the_most_that_it_could_have_been(scene):
+    old = {"folder": "d", "epsilon": 0.3, "budget_epsilon": 4, "budget_delta": 1e-6}
+    for key, delta in (("a", 0), ("b", 1e-7)):
+        Ledger(scene.home).record("charge", key, Charge(key=key, delta=delta, **old))
+    assert account(Ledger(scene.home)).costs == [(0.3, 0), (0.225, rho_for(0.3, 1e-7))]
+
+
+def test_a_mechanism_cannot_spend_epsilon_where_it_is_charged_for_rho(ready, monkeypatch):
+    monkeypatch.setitem(mechanisms.MECHANISMS, "auto", mechanisms.MECHANISMS["laplace"])
+    assert ready.policy(DENSITY.replace("laplace", "auto")).run() != "published"
+    assert "more than it is charged for" in ready.log
 
 
 def test_concurrent_charges_draw_once_and_never_overspend(scene):
@@ -108,7 +154,7 @@ def test_concurrent_charges_draw_once_and_never_overspend(scene):
     def attempt(key):
         try:
             return measure_once(
-                Ledger(scene.home), key, "d", Budget(epsilon=0.5), 0.3, 0, lambda: draws.append(key) or key.encode()
+                Ledger(scene.home), key, "d", costing(0.3, of=0.5), lambda: draws.append(key) or key.encode()
             )
         except GateError:
             return None
@@ -143,10 +189,10 @@ def test_it_needs_a_chosen_home_and_its_ledger(scene):
     assert "Restore it" in scene.log
 
 
-def test_nothing_is_spent_on_a_period_already_released_in_another_form(ready):
-    assert ready.policy("").extract(CROWDED).run() == "published"
-    assert (ready.policy(DENSITY).run(), spent(ready)) == ("blocked", [])
-    assert len(ready.verdict["reasons"]) == 1 and "overlaps" in ready.verdict["reasons"][0]
+@pytest.mark.parametrize("policies", [("", DENSITY), (DENSITY, "")])
+def test_it_stands_beside_another_form_of_its_period(ready, policies):
+    assert [ready.policy(policy).extract(CROWDED).run() for policy in policies] == ["published"] * 2
+    assert (len(ready.published), ready.verdict["overlaps"]) == (2, [])
 
 
 def test_the_period_advances_without_the_data(ready):

@@ -15,7 +15,7 @@ def unmet(scene, text):
     [
         ("flows", "epsilon = 0.3"),
         ("counts", "mechanism = 'auto'"),
-        ("counts", "zones = 'policy.toml'"),
+        ("trajectories", "zones = 'policy.toml'"),
         ("trajectories", "series = true"),
         ("trajectories", "min_count = 20"),
         ("trajectories", "sticky_noise = true"),

@@ -39,6 +39,8 @@ def test_twenty_identical_people_pass_exactly(scene):
     assert scene.extract(visits((20, "AB"), (20, "CD"), (20, "E"))).run() == "published"
     assert scene.verdict["attackers"]["linkage_risk"]["value"] == pytest.approx(0.05)
     assert set(scene.verdict["not_applicable"]) == {
+        "trip_crowd_risk",
+        "commuter_risk",
         "relinking_risk",
         "difference_risk",
         "inference_risk",

@@ -1,5 +1,6 @@
 import hashlib
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -7,12 +8,13 @@ import pytest
 from release_audit.core.errors import InputError
 from release_audit.gate.budget import measure_once
 from release_audit.gate.case import open_case
-from release_audit.settings import Budget, Policy, Release
+from release_audit.policy.loading import as_policy
+from release_audit.settings import Policy, Release
 from release_audit.store.extracts import KEY, read_parts, register
 from release_audit.store.home import Home
 from release_audit.store.inbox import complete_extracts
 from release_audit.store.ledger import Ledger
-from tests.scenes import CROWDED
+from tests.scenes import CROWDED, DENSITY
 
 
 @pytest.mark.parametrize(
@@ -76,7 +78,7 @@ def test_the_present_name_counts_until_it_is_published(scene, tmp_path):
 
 def test_a_charged_extract_keeps_its_key(scene):
     key = scene.extract(CROWDED, "week-2026-03-09.csv").key
-    measure_once(Ledger(scene.home), f"{key} settings", "density", Budget(epsilon=1), 0.3, 0, bytes)
+    measure_once(Ledger(scene.home), f"{key} settings", "density", as_policy(tomllib.loads(DENSITY), ""), bytes)
     assert scene.extract(CROWDED, "week-2026-03-02.csv").key == key
     assert start_of(scene.home, key) == "2026-03-02"
 

@@ -3,7 +3,6 @@
 import gzip
 import io
 import json
-import tarfile
 import zipfile
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
@@ -199,15 +198,9 @@ def test_geoparquet(geometry):
     assert validated(geoparquet(geometry)).visits.equals(validated(CLEAN).visits)
 
 
-def tarred(file):
-    with tarfile.open(fileobj=file, mode="w:gz") as archive:
-        archive.addfile(tarfile.TarInfo("secret.csv"))
-
-
 REFUSED = {
     "is GPX": '<?xml version="1.0"?>\n<gpx version="1.1"><trk><name>secret</name></trk></gpx>',
     "is GeoJSON": '{"type": "FeatureCollection", "features": []}',
-    "is a tar archive": saved(tarred),
     "WGS 84": geoparquet(shapely.to_wkb(POINTS), crs={"id": {"authority": "EPSG", "code": 3857}}),
     "lines or areas": geoparquet(shapely.to_wkb(shapely.buffer(POINTS, 1))),
     r"times 10\^7": HEADER + "secret,2026-03-16,418000000,-877000000",

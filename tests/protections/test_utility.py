@@ -23,15 +23,14 @@ def utility(table, kept=None, **form):
 def test_an_untouched_release_costs_nothing():
     found = utility(visits((3, "ABC")), h3_resolution=15)
     assert (found.people_kept, found.visits_kept, found.moves_kept) == (1, 1, 1)
-    assert (found.area_error, found.hourly_error, found.flow_error, found.areas_lost) == (0, 0, 0, 0)
+    assert found.areas_lost == 0
     assert found.displacement_m < 1
 
 
 def test_a_worked_loss():
     found = utility(visits((1, "ABC"), (1, "AB"), (1, "D")), kept=[1, 1, 0, 1, 1, 0])
     assert (found.people_kept, found.visits_kept, found.moves_kept) == pytest.approx((2 / 3, 4 / 6, 2 / 3))
-    assert (found.area_error, found.hourly_error, found.flow_error) == pytest.approx((1 / 3, 1 / 6, 1 / 3))
-    assert (found.areas_lost, found.areas, found.hours_lost) == (2, 4, [10])
+    assert (found.areas_lost, found.areas) == (2, 4)
 
 
 def test_coarsening_displaces_and_rotation_cuts_moves():

@@ -13,6 +13,7 @@ from release_audit.core.keys import Secret
 from release_audit.engine.shards import Runner
 from release_audit.forms import form_named
 from release_audit.forms.values import Extract
+from release_audit.ingest.steps import Travel
 from release_audit.policy.loading import as_policy
 from tests.scenes import MONDAY, visits
 
@@ -31,7 +32,11 @@ def audited(table, **sections):
     policy = as_policy({"attributes": {"ticket": {"sensitive": True}}, **sections}, "The policy")
     rows = table.select(pl.exclude("uid"), person=pl.col("uid").str.slice(1).cast(pl.UInt32))
     form = form_named("trajectories")
-    placed = form.place(Extract("week", rows, table["uid"], None, Secret(b"secret"), pl.Series), policy, None)
+    placed = form.place(
+        Extract("week", Travel(rows, None, policy.input), table["uid"], None, Secret(b"secret"), pl.Series),
+        policy,
+        None,
+    )
     built = form.build(placed, [], Runner())
     candidate = Candidate(lambda: built.table, built.private, placed, form.shows, spans_of(built.table, placed))
     return built.table, [module.attack(candidate, [], Runner()) for module in (inference, linkage, relinking)]
