@@ -1,6 +1,6 @@
 import typer
 
-from benchmarks import aggregates, cloaking, interfaces, linkage, peers, protection, scale
+from benchmarks import aggregates, cloaking, interfaces, linkage, peers, private_trips, protection, scale, trips
 
 app = typer.Typer(no_args_is_help=True, add_completion=False)
 for benchmark in (
@@ -16,6 +16,11 @@ for benchmark in (
     aggregates.density,
     aggregates.membership,
     aggregates.aggregate_runs,
+    trips.trip_scores,
+    trips.layout,
+    trips.stays,
+    trips.trip_runs,
+    private_trips.private_trips,
     cloaking.streets,
     cloaking.cloaking,
     interfaces.commands,

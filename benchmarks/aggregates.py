@@ -16,7 +16,7 @@ from release_audit.aggregates.density.adaptive import adaptive
 from release_audit.aggregates.density.baselines import fourier, laplace
 from release_audit.aggregates.density.curator import Curator
 from release_audit.aggregates.density.domain import Domain, public_domain
-from release_audit.aggregates.density.mechanisms import Measure, beside_truth
+from release_audit.aggregates.density.grid import Grid, Measure
 from release_audit.aggregates.membership.audit import Audit
 from release_audit.aggregates.settings import DensitySettings
 from release_audit.city import city
@@ -36,8 +36,9 @@ FOURIER = [
 
 
 def _accuracy(mechanism: Measure, domain: Domain, visits: Visits, draws: int) -> Accuracy:
-    tables = (domain.table(mechanism(visits, domain, Curator(EPSILON, DELTA))) for _ in range(draws))
-    each = pl.DataFrame([accuracy_of(beside_truth(domain, visits, table)).model_dump() for table in tables])
+    tables = (domain.table(mechanism(visits, domain, Curator(EPSILON, DELTA)).figures) for _ in range(draws))
+    grid = Grid(domain, domain, mechanism)
+    each = pl.DataFrame([accuracy_of(grid.beside_truth(visits, table)).model_dump() for table in tables])
     return Accuracy(**each.mean().row(0, named=True))
 
 

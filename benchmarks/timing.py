@@ -54,13 +54,14 @@ class Finished(NamedTuple):
     peak_gb: float
     output: str
     steps: dict[str, float]  # seconds for each step that the command announced
+    table: pl.DataFrame | None  # what it published, if that is kept
 
     @property
     def slowest(self) -> str:
         return ", ".join(f"{step} {self.steps[step]:.1f}" for step in sorted(self.steps, key=self.steps.get)[:-6:-1])
 
 
-def command(name: str, extract: Path, policy: str) -> Finished:
+def command(name: str, extract: Path, policy: str, keep: bool = False) -> Finished:
     """Run a release-audit command on an extract in a fresh home, with --json."""
     with TemporaryDirectory() as folder, (Path(folder) / "output").open("w+") as output:
         (Path(folder) / "policy.toml").write_text(policy)
@@ -75,7 +76,8 @@ def command(name: str, extract: Path, policy: str) -> Finished:
             sys.exit(f"release-audit {name} failed.")
         output.seek(0)
         steps = {step: end - begin for (step, begin), (_, end) in pairwise(marks)}
-        return Finished(marks[-1][1] - marks[0][1], usage.ru_maxrss * 1024 / 1e9, output.read(), steps)
+        table = next(map(pl.read_parquet, Path(folder).glob("published/*/data.parquet")), None) if keep else None
+        return Finished(marks[-1][1] - marks[0][1], usage.ru_maxrss * 1024 / 1e9, output.read(), steps, table)
 
 
 def row(*cells: object) -> None:

@@ -50,6 +50,8 @@ bounds = [47.9, 1.9, 48.8, 3.1]
 start = 2026-03-02
 days = 1
 h3_resolution = 4
+[gate]
+max_noise_share = 1.0
 [budget]
 epsilon = 0.6"""
 

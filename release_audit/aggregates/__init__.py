@@ -1,4 +1,4 @@
-"""Counts, flows, trips and private density, and membership inference on them. docs/aggregates.md describes them."""
+"""Counts, flows, trips, private forms and membership inference. See docs/aggregates.md and docs/trips.md."""
 
 from release_audit.aggregates.api import (
     accuracy,
@@ -8,6 +8,7 @@ from release_audit.aggregates.api import (
     count_trips,
     membership_inference,
     private_density,
+    synthetic_trips,
 )
 from release_audit.aggregates.closeness import Accuracy
 from release_audit.aggregates.defence import Defence
@@ -26,4 +27,5 @@ __all__ = [
     "count_trips",
     "membership_inference",
     "private_density",
+    "synthetic_trips",
 ]

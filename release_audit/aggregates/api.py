@@ -1,6 +1,6 @@
 """Aggregates of a caller's frame. `settings` are keys of the policy's [input] and [release]."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from release_audit.aggregates.membership.audit import Audit, Membership
 from release_audit.aggregates.membership.exposure import Limits, Series
 from release_audit.aggregates.presence import Presence, at_places, in_flows
 from release_audit.aggregates.released import as_released
-from release_audit.aggregates.settings import Aggregate, Counting, DensitySettings, TripSettings
+from release_audit.aggregates.settings import Aggregate, Counting, DensitySettings, SyntheticSettings, TripSettings
 from release_audit.aggregates.trips.counting import count
 from release_audit.aggregates.trips.space import space_of
 from release_audit.core.errors import InputError
@@ -24,6 +24,7 @@ from release_audit.places import number_among
 from release_audit.settings.checking import settings_as_policy
 
 if TYPE_CHECKING:
+    from release_audit.aggregates.density.mechanisms import Mechanism
     from release_audit.aggregates.density.selfcheck import SelfCheck
 
 
@@ -70,21 +71,39 @@ def private_density(
 
     Each call spends `epsilon` anew. Only the pipeline keeps account, and reuses earlier noise.
     """
-    from release_audit.aggregates.density.mechanisms import density_mechanism, draw
+    from release_audit.aggregates.density.grid import density_mechanism
 
     given = {"start": start, "days": days, "epsilon": epsilon, "bounds": bounds, "zones": zones}
-    call = read_call(traj, settings | given, DensitySettings)
-    mechanism = density_mechanism(call.policy, call.locations)
-    return call.frame.alike(draw(mechanism, mechanism.domain.visits(call.visits), call.policy))
+    return _drawn(read_call(traj, settings | given, DensitySettings), density_mechanism)
+
+
+def synthetic_trips(traj: Any, *, start: date | str, epsilon: float, **settings: Any) -> Any:
+    """Made-up trips by `origin`, `destination` and bucket, from a model with differential privacy for each person.
+
+    Its domain, and what each call spends, are as for `private_density`.
+    """
+    from release_audit.aggregates.synthetic.mechanism import synthetic_mechanism
+
+    given = {"start": start, "epsilon": epsilon, "form": "synthetic_trips"}
+    return _drawn(read_call(traj, settings | given, SyntheticSettings), synthetic_mechanism)
+
+
+def _drawn(call: Call[Any], mechanism_of: Callable[..., "Mechanism[Any, Any]"]) -> Any:
+    from release_audit.aggregates.density.mechanisms import draw
+
+    mechanism = mechanism_of(call.policy, call.locations)
+    data = mechanism.data(call.travel, mechanism.domain.locate(call.visits))
+    return call.frame.alike(draw(mechanism, data, call.policy).table)
 
 
 def check_mechanism(mechanism: str = "auto", epsilon: float = 0.3, delta: float = 1e-7) -> "SelfCheck":
     """Attack a density mechanism with a planted person. It reads no data."""
-    from release_audit.aggregates.density.mechanisms import MECHANISMS
+    from release_audit.aggregates.density.domain import made_up_domain
+    from release_audit.aggregates.density.grid import MECHANISMS, Grid
     from release_audit.aggregates.density.selfcheck import check
 
     settings_as_policy({"mechanism": mechanism, "epsilon": epsilon, "delta": delta}, DensitySettings)
-    return check(MECHANISMS[mechanism], epsilon, delta)
+    return check(Grid(domain := made_up_domain(1), domain, MECHANISMS[mechanism]), epsilon, delta)
 
 
 def accuracy(true: Any, released: Any) -> Accuracy:

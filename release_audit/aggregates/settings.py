@@ -138,3 +138,7 @@ class DensitySettings(Private):
     @property
     def applied(self) -> dict[str, object]:
         return {key: value for key, value in super().applied.items() if key != "delta" or self.mechanism != "laplace"}
+
+
+class SyntheticSettings(Private):
+    h3_resolution: Annotated[int, Field(ge=0, le=15)] = 9

@@ -6,7 +6,7 @@ Its form only says who is behind it. Whatever else the form claims is read from 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import polars as pl
@@ -45,7 +45,7 @@ class Candidate:
     source: Placed
     shows: tuple[Shows, ...]
     spans: Sequence[Span]  # the time that it covers
-    mechanism: "Mechanism | None" = None  # which the gate itself charged and ran to make it
+    mechanism: "Mechanism[Any, Any] | None" = None  # which the gate itself charged and ran to make it
     crowds: dict[str, Ids] = field(default_factory=dict)  # each pseudonym's, by attacker, once they are found
 
     @property

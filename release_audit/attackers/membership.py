@@ -89,7 +89,7 @@ def _self_check(candidate: Candidate) -> Result:
 
     if candidate.mechanism is None or not isinstance(release := candidate.policy.release, Private):
         return Result(passed=False, finding="The form claims noise, but the gate ran no mechanism and charged nothing.")
-    found = check(candidate.mechanism.measure, *release.guarantee)
+    found = check(candidate.mechanism, *release.guarantee)
     finding = (
         f"Someone who knows everyone else's trace detects a planted, busy person with an AUC of {found.auc:.3f}, "
         f"where guessing gets 0.5 and this budget allows {min(found.expected_auc, found.ceiling):.3f}."

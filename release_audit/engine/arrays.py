@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from release_audit.engine.compiled import Ids, Keys, Mask, kernel, prefetch, step
+from release_audit.engine.compiled import Floats, Ids, Keys, Mask, kernel, prefetch, step
 
 
 @step
@@ -107,6 +107,11 @@ def pair(major: Ids | Keys, minor: Ids | Keys) -> Keys:
     keys = np.left_shift(major, 32, dtype=np.int64)
     keys |= minor
     return keys
+
+
+def summed(groups: Ids | Keys, values: Floats, count: int = 0) -> Floats:
+    """The total of each group's values. Both may be tables."""
+    return np.asarray(np.bincount(groups.ravel(), values.ravel(), count), float)
 
 
 def offsets(sizes: Ids | Keys | Mask) -> Ids:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from release_audit.forms.form import Form
 
-FORMS = ("trajectories", "cloaked", "counts", "flows", "trips", "density")
+FORMS = ("trajectories", "cloaked", "counts", "flows", "trips", "density", "synthetic_trips")
 
 
 def form_named(name: str) -> "Form[Any]":

@@ -9,7 +9,8 @@ from math import ceil, floor
 import polars as pl
 
 from release_audit.aggregates.closeness import accuracy_of
-from release_audit.aggregates.density.mechanisms import beside_truth, density_mechanism, draw
+from release_audit.aggregates.density.grid import density_mechanism
+from release_audit.aggregates.density.mechanisms import draw
 from release_audit.aggregates.settings import DensitySettings, Private
 from release_audit.core.errors import PolicyError
 from release_audit.forms.study import Lines, Proposal, Study
@@ -40,7 +41,7 @@ def propose_density(study: Study, policy: Policy[DensitySettings]) -> Proposal:
             if (cells := len(mechanism.domain.places) * len(mechanism.domain.times)) > _MOST_CELLS and not own:
                 break
             visits = mechanism.domain.visits(rows)
-            if accuracy_of(beside_truth(mechanism.domain, visits, draw(mechanism, visits, tried))).error > _MOST_ERROR:
+            if accuracy_of(mechanism.beside_truth(visits, draw(mechanism, visits, tried).table)).error > _MOST_ERROR:
                 break
             accurate.setdefault(cells, lines)
     note = f"No density at epsilon {release.epsilon:g} came within {_MOST_ERROR:.0%} of the truth."

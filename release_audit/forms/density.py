@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from release_audit.aggregates.density.mechanisms import Mechanism, density_mechanism
+from release_audit.aggregates.density.grid import Grid, density_mechanism
 from release_audit.aggregates.settings import DensitySettings
 from release_audit.forms.accurate_density import propose_density
 from release_audit.forms.aggregate import AggregateForm, describe_figure
-from release_audit.forms.form import PrivateForm, describe_time
+from release_audit.forms.form import PrivateForm, describe_guarantee, describe_time
 from release_audit.forms.study import Proposal, Study
 from release_audit.places import Geography, Locations
 from release_audit.settings import Policy
@@ -15,7 +15,7 @@ from release_audit.settings import Policy
 class Density(AggregateForm[DensitySettings], PrivateForm[DensitySettings]):
     settings = DensitySettings
 
-    def mechanism(self, policy: Policy[DensitySettings], locations: Locations | None) -> Mechanism:
+    def mechanism(self, policy: Policy[DensitySettings], locations: Locations | None) -> Grid:
         return density_mechanism(policy, locations)
 
     def propose(self, study: Study, policy: Policy[DensitySettings]) -> Iterable[Proposal]:
@@ -30,17 +30,12 @@ class Density(AggregateForm[DensitySettings], PrivateForm[DensitySettings]):
         return where | describe_figure(policy, ", with noise")
 
     def methods(self, policy: Policy[DensitySettings]) -> tuple[str, str]:
-        release, (epsilon, delta) = policy.release, policy.release.guarantee
+        release = policy.release
         holds = (
             "It has a row for every place and time bucket, whether or not anyone was there. The figures are estimates, "
             f"by the mechanism {release.mechanism!r}. In quiet places they are mostly noise, or follow the neighbours."
         )
-        found = (
-            f"It is differentially private for each {policy.input.unit}, with epsilon {epsilon:g} and delta {delta:g}."
-        )
-        if release.chosen_from_data:
-            found += " Its settings were chosen by looking at the raw data, and that choice is outside the guarantee."
-        return holds, found
+        return holds, describe_guarantee(policy)
 
 
 FORM = Density()

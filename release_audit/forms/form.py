@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import polars as pl
 
@@ -80,11 +80,19 @@ class PrivateForm(Form[P]):
     shows = (Shows.NOISY_COUNTS,)
 
     @abstractmethod
-    def mechanism(self, policy: Policy[P], locations: Locations | None) -> "Mechanism": ...
+    def mechanism(self, policy: Policy[P], locations: Locations | None) -> "Mechanism[Any, Any]": ...
 
 
 def describe_time(policy: Policy, of: str = "the") -> str:
     return f"The start of {of} time bucket ({policy.release.time_precision}, {policy.input.timezone})."
+
+
+def describe_guarantee(policy: Policy[Private]) -> str:
+    epsilon, delta = policy.release.guarantee
+    text = f"It is differentially private for each {policy.input.unit}, with epsilon {epsilon:g} and delta {delta:g}."
+    if policy.release.chosen_from_data:
+        text += " Its settings were chosen by looking at the raw data, and that choice is outside the guarantee."
+    return text
 
 
 def too_little_kept(kept: int, total: int, gate: Gate, remover: str, what: str = "visits") -> str | None:

@@ -77,6 +77,13 @@ class Study:
         period = self.policy.release.period
         return (period[1] - period[0]).days if period else int(self.missing_period["days"])
 
+    @property
+    def typical(self) -> str | None:
+        """How the period's dates could be pooled, unless the policy says so itself."""
+        if self.policy.release.model_dump().get("typical") or self.days == 1:
+            return None
+        return "weekday_weekend" if self.days >= 7 else "day"
+
     @cached_property
     def why_no_trips(self) -> str | None:
         try:

@@ -14,6 +14,7 @@ from release_audit.core.errors import GateError, HomeError
 from release_audit.gate.case import Case
 from release_audit.gate.judge import VERDICT, judge
 from release_audit.gate.manifest import build_manifest, methods_note
+from release_audit.gate.private import ABOUT_BANDS, BANDS
 from release_audit.gate.steps import candidate_of
 from release_audit.store.dossier import CANDIDATE
 from release_audit.store.files import flush, sha256_of, write_whole
@@ -116,6 +117,9 @@ def _write_release(folder: Path, case: Case, candidate: Candidate, verdict: Verd
     (folder / "data.parquet").write_bytes(content)
     with_iso_times(pl.scan_parquet(content)).sink_csv(folder / "data.csv")
     files = case.form.write_more(folder, pl.scan_parquet(content), case.policy, candidate.source.geography)
+    if BANDS in candidate.private:
+        candidate.private[BANDS].write_csv(folder / "bands.csv")
+        files["bands.csv"] = ABOUT_BANDS
     columns = case.form.columns(case.policy, candidate.source.geography)
     (folder / "METHODS.md").write_text(methods_note(case, columns, files, candidate.hidden, verdict), "utf-8")
     manifest = build_manifest(folder, case, columns, candidate.hidden, verdict)

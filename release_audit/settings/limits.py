@@ -14,6 +14,7 @@ class Gate(Section):
     knowledge_length: Annotated[int, Field(ge=1)] = 4
     tolerance: Share = 0.0
     min_kept_share: Share = 0.1
+    max_noise_share: Risk = 0.5
     max_linkage_rate: Risk | None = None
     max_relinking_rate: Risk | None = None
     max_membership_auc: Annotated[float, Field(gt=0.5, le=1)] = 0.6

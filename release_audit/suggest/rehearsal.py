@@ -16,12 +16,15 @@ from release_audit.forms.form import ExactForm
 from release_audit.forms.study import Lines, Study
 from release_audit.forms.values import History, Shows
 from release_audit.gate.case import narrowed
+from release_audit.gate.private import too_noisy
 from release_audit.policy.loading import with_lines
 from release_audit.policy.promises import ungiven
 from release_audit.protections.utility import measure
 from release_audit.settings import Policy
 from release_audit.suggest.findings import Suggestion
 from release_audit.usefulness import Reading
+
+_ROOM_FOR_NOISE = 0.8
 
 
 def rehearse(study: Study, history: History, lines: Lines) -> Suggestion | None:
@@ -68,10 +71,13 @@ def _attacked(form: Any, study: Study, policy: Policy, history: History) -> Any:
 
 def _drawn(form: Any, study: Study, policy: Any, _history: History) -> Any:
     """The trial noise is shown to nobody but the steward."""
-    from release_audit.aggregates.density.mechanisms import beside_truth, draw
+    from release_audit.aggregates.density.mechanisms import draw
 
-    mechanism = form.mechanism(policy, study.extract.locations)
-    table = draw(mechanism, visits := mechanism.domain.visits(study.extract.visits), policy)
-    usefulness = study.truth.judge(Reading(table, policy, form.geography(policy, study.extract.locations)))
-    accuracy = accuracy_of(beside_truth(mechanism.domain, visits, table))
-    return {"rows": len(table), "accuracy": accuracy, "usefulness": usefulness}
+    mechanism, extract = form.mechanism(policy, study.extract.locations), study.extract
+    data = mechanism.data(extract.travel, mechanism.domain.locate(extract.visits))
+    table, _, noise_share = draw(mechanism, data, policy)
+    # The real draw will be another, so this one must pass with room to spare.
+    if too_noisy(noise_share / _ROOM_FOR_NOISE, policy):
+        return None
+    usefulness = study.truth.judge(Reading(table, policy, form.geography(policy, extract.locations)))
+    return {"rows": len(table), "accuracy": accuracy_of(mechanism.beside_truth(data, table)), "usefulness": usefulness}

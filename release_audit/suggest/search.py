@@ -32,11 +32,11 @@ def suggest_forms(case: Case, progress: Callable[[str, float], None]) -> Suggest
     )  # with every declared column
     study = Study(extract := validated(reader)[0], case.given, progress)
     history = history_of(case.home, before(releases, case.extract), extract.person_keys)
-    overlaps = overlapping(reader.policy, releases, case.extract, visited(extract.travel.times))
+    overlaps = overlapping(Policy(), releases, case.extract, visited(extract.travel.times))
     obstacles = republishing(releases, case.extract, "") + overlap_objections(
         case.policy, releases, case.extract, overlaps
     )
-    notes = [f"These cannot be published as things stand. {obstacle}" for obstacle in obstacles]
+    notes = [f"Only a private form can be published as things stand. {obstacle}" for obstacle in obstacles]
     tried, met = dict[str, Suggestion | None](), set[str]()
     for done, name in enumerate(FORMS):
         progress(f"trying {name}", done / len(FORMS))
@@ -71,6 +71,6 @@ def _proposals(case: Case, study: Study, name: str) -> Iterator[Proposal]:
         if policy.budget.epsilon is not None and case.home.initialised:
             obstacle = overspending(case.ledger, cast(Policy[Private], policy))
     if obstacle:
-        yield Proposal(name, [], otherwise=f"{name.capitalize()} was not tried. {obstacle}")
+        yield Proposal(name, [], otherwise=f"{name.replace('_', ' ').capitalize()} was not tried. {obstacle}")
     else:
         yield from form.propose(study, policy)

@@ -18,9 +18,10 @@ from release_audit import AuditError, Locations
 from release_audit.aggregates import check_mechanism, count_people, private_density
 from release_audit.aggregates.accounting import rho_for
 from release_audit.aggregates.density import baselines, bounding
+from release_audit.aggregates.density.bands import Estimate
 from release_audit.aggregates.density.curator import Curator
 from release_audit.aggregates.density.domain import covering_cells, public_domain
-from release_audit.aggregates.density.mechanisms import MECHANISMS
+from release_audit.aggregates.density.grid import MECHANISMS, Grid
 from release_audit.aggregates.density.selfcheck import check
 from release_audit.aggregates.settings import DensitySettings
 from release_audit.places.zones import read_zones
@@ -134,7 +135,7 @@ def test_only_noisy_answers_shape_the_result(mechanism):
 
     for people, rough in ((20_000, True), (500, False)):
         domain, rows = domain_and_visits(DensityCity(people, rough=rough))
-        tables.append(MECHANISMS[mechanism](rows, domain, Replaying(20, 1e-7)))
+        tables.append(MECHANISMS[mechanism](rows, domain, Replaying(20, 1e-7)).figures)
     assert np.array_equal(*tables)
 
 
@@ -161,7 +162,10 @@ def test_the_self_check_at_the_ends_of_the_range(settings):
 
 
 def test_the_self_check_catches_noise_for_one_visit_in_place_of_one_person():
-    found = check(lambda rows, _, curator: curator.laplace(bounding.sampled_table(rows, 30), 1, 1.0), 0.3, 1e-7)
+    def measure(rows, _, curator):
+        return Estimate(curator.laplace(bounding.sampled_table(rows, 30), 1, 1.0), {}, [])
+
+    found = check(Grid(None, None, measure), 0.3, 1e-7)
     assert found.auc > found.ceiling + 0.2
 
 
@@ -176,7 +180,7 @@ def test_auto_beats_fourier(rough, most):
     true = domain.exact(rows)
     # The noise has no seed, and some draws of `auto` are a sixth worse than the rest.
     auto, fourier = (
-        np.mean([abs(MECHANISMS[name](rows, domain, Curator(1, 1e-7)) - true).sum() for _ in range(5)])
+        np.mean([abs(MECHANISMS[name](rows, domain, Curator(1, 1e-7)).figures - true).sum() for _ in range(5)])
         for name in ("auto", "fourier")
     )
     assert auto < most * fourier

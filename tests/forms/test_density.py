@@ -12,7 +12,7 @@ import pytest
 from scipy.special import expit, ndtr
 
 from release_audit.aggregates.accounting import rho_for, total_epsilon
-from release_audit.aggregates.density import mechanisms
+from release_audit.aggregates.density import grid, mechanisms
 from release_audit.aggregates.density.curator import Curator
 from release_audit.core.errors import GateError, PolicyError
 from release_audit.gate.budget import account, measure_once
@@ -57,7 +57,7 @@ def test_no_retry_draws_again(ready):
     first = (ready.folder / "candidate.parquet").read_bytes()
     for path in ready.folder.glob("*.parquet"):
         path.unlink()
-    ready.policy(DENSITY + "\n[gate]\nmax_risk = 0.1").extract(RISKY, "renamed.csv")
+    ready.policy(DENSITY.replace("[gate]", "[gate]\nmax_risk = 0.1")).extract(RISKY, "renamed.csv")
     assert [ready.run(), ready.run()] == ["published"] * 2
     assert (ready.home.published / FOLDER / "data.parquet").read_bytes() == first
     assert spent(ready) == [0.3]
@@ -143,7 +143,7 @@ def test_a_charge_without_a_cost_counts_as_the_most_that_it_could_have_been(scen
 
 
 def test_a_mechanism_cannot_spend_epsilon_where_it_is_charged_for_rho(ready, monkeypatch):
-    monkeypatch.setitem(mechanisms.MECHANISMS, "auto", mechanisms.MECHANISMS["laplace"])
+    monkeypatch.setitem(grid.MECHANISMS, "auto", grid.MECHANISMS["laplace"])
     assert ready.policy(DENSITY.replace("laplace", "auto")).run() != "published"
     assert "more than it is charged for" in ready.log
 

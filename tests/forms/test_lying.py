@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import polars as pl
 import pytest
 
+from release_audit.aggregates.density.bands import ROW, Error, Estimate
 from release_audit.aggregates.density.baselines import laplace
 from release_audit.aggregates.density.curator import Curator
 from release_audit.core.errors import GateError
@@ -77,8 +78,16 @@ def test_one_whose_times_are_finer_than_its_policy_says(audit):
     assert verdict.attackers["location_time_risk"].smallest_crowd == 1
 
 
+def as_estimate(people, noise=1.0):
+    return Estimate(people, {ROW: Error(people, noise)}, [ROW])
+
+
+def telling_bands(visits, domain, curator):
+    return as_estimate(laplace(visits, domain, curator).figures, noise=domain.exact(visits))
+
+
 def no_noise(visits, domain, curator):
-    return domain.exact(visits).astype(float)
+    return as_estimate(domain.exact(visits))
 
 
 def its_own_budget(visits, domain, curator):
@@ -86,14 +95,14 @@ def its_own_budget(visits, domain, curator):
 
 
 def too_low_a_bound(visits, domain, curator):
-    return curator.laplace(domain.exact(visits), 1, 1.0)
+    return as_estimate(curator.laplace(domain.exact(visits), 1, 1.0).clip(0))
 
 
-@pytest.mark.parametrize("measure", [laplace, no_noise, its_own_budget, too_low_a_bound])
+@pytest.mark.parametrize("measure", [laplace, no_noise, its_own_budget, too_low_a_bound, telling_bands])
 def test_the_gate_charges_runs_and_checks_the_very_mechanism(audit, scene, measure):
     class Own(Density):
         def mechanism(self, policy, locations):
-            return super().mechanism(policy, locations)._replace(measure=measure)
+            return replace(super().mechanism(policy, locations), measure=measure)
 
     verdict = audit(Own(), policy=DENSITY.replace('"density"', '"trial"'))
     assert verdict.passed == bool(scene.published) == (measure is laplace)

@@ -6,18 +6,17 @@ whole table, which is measured too only where it would stand out. Every choice r
 alone. The constants were tuned on synthetic cities.
 """
 
-from dataclasses import dataclass
 from math import log, sqrt
-from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.ndimage import uniform_filter1d
 
-from release_audit.aggregates.density.bounding import UNIT, clipped_sum
+from release_audit.aggregates.density.bands import ROW, Error, Estimate
 from release_audit.aggregates.density.curator import Curator
 from release_audit.aggregates.density.domain import Domain
-from release_audit.aggregates.density.pooling import Neighbours, count_patterns
+from release_audit.aggregates.density.pooling import Neighbours, count_patterns, with_margins
+from release_audit.aggregates.density.queries import BY_BOTH, BY_BUCKET, BY_PLACE, Answer, Queries, level_of
 from release_audit.engine.compiled import Floats
 from release_audit.engine.visits import Visits
 
@@ -25,63 +24,27 @@ from release_audit.engine.visits import Visits
 _SHARES = {"activity": 0.01, "total": 0.02, "buckets": 0.05, "places": 0.08, "busy people": 0.04}
 _REST = 0.8
 
-_LEVELS = 2.0 ** np.arange(16)  # of activity, in visits
-_BY_PLACE, _BY_BUCKET, _BY_BOTH = (True, False), (False, True), (True, True)
 _QUIET = 0.17  # of the average bucket: below this, error is no longer relative
 _EVENT_SIGMAS = 4.5
+# For the error bands: the share of a rhythm's noise that smoothing leaves, the most that noise puts a figure off,
+# relative to itself, and how far off it is from what is not measured.
+_LEFT, _MOST_OFF, _MISSED = 0.5, 1.5, 0.1
 
 
-class _Answer(NamedTuple):
-    noisy: Floats
-    sigma: Any  # of the noise: one figure, or one for each place
-
-    def combined(self, other: "_Answer") -> "_Answer":
-        weight = self.sigma**2 / (self.sigma**2 + other.sigma**2)
-        return _Answer(self.noisy + weight * (other.noisy - self.noisy), other.sigma * weight**0.5)
-
-    def rescaled(self, sizes: Floats, expected: Floats) -> "_Answer":
-        """Clipping shrinks an answer by an unknown factor. Its own `sizes` beside the `expected` ones show it."""
-        factor = max(sizes.sum(), self.sigma * sqrt(len(sizes))) / expected.sum()
-        return _Answer(self.noisy / factor, self.sigma / factor)
-
-
-@dataclass(frozen=True)
-class _Queries:
-    """All that the mechanism asks of the data."""
-
-    visits: Visits
-    curator: Curator
-
-    def activity(self) -> Floats:
-        """The people at each level of activity, up to the highest that shows through the noise."""
-        exact, share = np.histogram(self.visits.places.sizes, [*_LEVELS, np.inf])[0], _SHARES["activity"]
-        noisy, sigma = self.curator.gaussian(exact, 1, share), self.curator.sigma(1, share)
-        clear = np.flatnonzero(noisy > 4 * sigma + 0.5)
-        return noisy[: clear[-1] + 1 if len(clear) else 4].clip(sigma / 4)
-
-    def total(self, most: int) -> float:
-        exact = np.array([self.visits.places.sizes.clip(max=most).sum()], np.int64)
-        return max(float(self.curator.gaussian(exact, most, _SHARES["total"])[0]), 1)
-
-    def sum(self, by: tuple[bool, bool], weights: Floats, rows: Floats, bound: float, share: float) -> _Answer:
-        noisy = self.curator.gaussian(clipped_sum(self.visits, by, weights, rows, bound), UNIT, share) * (bound / UNIT)
-        return _Answer(noisy, self.curator.sigma(bound, share))
-
-
-def adaptive(visits: Visits, domain: Domain, curator: Curator) -> Floats:
+def adaptive(visits: Visits, domain: Domain, curator: Curator) -> Estimate:
     curator.reserve_rho(1.0)
-    ask, neighbours = _Queries(visits, curator), Neighbours(domain.points)
+    ask, neighbours = Queries(visits, curator), Neighbours(domain.points)
     each_place, each_bucket = np.ones(len(domain.places)), np.ones((len(domain.times), 1))
-    activity = ask.activity()
-    total = ask.total(most=2 ** len(activity))
-    load = _load(ask.sum(_BY_BUCKET, each_place, each_bucket, sqrt(_level(activity, 0.7)), _SHARES["buckets"]), domain)
-    first = ask.sum(_BY_PLACE, each_place, each_bucket, _length(_level(activity, 0.03), 1, 1), _SHARES["places"])
+    activity = ask.activity(_SHARES["activity"])
+    total, total_sigma = map(float, ask.total(2 ** len(activity), _SHARES["total"]))
+    load = _load(ask.sum(BY_BUCKET, each_place, each_bucket, sqrt(level_of(activity, 0.7)), _SHARES["buckets"]), domain)
+    first = ask.sum(BY_PLACE, each_place, each_bucket, _length(level_of(activity, 0.03), 1, 1), _SHARES["places"])
     totals = neighbours.totals(first.noisy[:, 0], first.sigma * each_place)
 
     # How a typical visit's cell of the table would compare with its noise. It sets every trade-off.
     typical = np.exp(np.average(np.log(totals / totals.sum()), weights=totals)) * total / len(load)
-    clarity = float(typical / sqrt(_level(activity, 0.5)) / curator.sigma(1, 1))
-    usual = _level(activity, _between(0.01, 0.03 * clarity**0.8, 0.98))
+    clarity = float(typical / sqrt(level_of(activity, 0.5)) / curator.sigma(1, 1))
+    usual = level_of(activity, _between(0.01, 0.03 * clarity**0.8, 0.98))
     table_percent = round(_between(0, 12 * sqrt(clarity), 60)) if clarity > 1 else 0
     rest_percent = round(100 * _REST) - table_percent
     # Quiet places and buckets count for more, since the same error matters more there.
@@ -90,48 +53,47 @@ def adaptive(visits: Visits, domain: Domain, curator: Curator) -> Floats:
     by_bucket = _unit_mean_square(np.maximum(load * len(load), _QUIET) ** -0.6, load)
     common = by_bucket * load / np.linalg.norm(by_bucket * load)
 
-    def project(basis: Floats, percent: int) -> _Answer:
+    def project(basis: Floats, percent: int) -> Answer:
         rows = basis * by_bucket[:, None]
         length = _length(usual, load @ (rows**2).sum(1), float(((load @ rows) ** 2).sum()))
-        answer = ask.sum(_BY_PLACE, by_place, rows, length, percent / 100)
+        answer = ask.sum(BY_PLACE, by_place, rows, length, percent / 100)
         return answer.rescaled(answer.noisy[:, 0], totals * by_place)
 
     waves = _waves(common, domain, harmonics=int(_between(2, 8 * clarity**0.7, 12)))
     rhythms = project(waves, 2 * rest_percent // 5)
     if table_percent:
-        table = ask.sum(_BY_BOTH, by_place, by_bucket[:, None], sqrt(usual), table_percent / 100)
+        table = ask.sum(BY_BOTH, by_place, by_bucket[:, None], sqrt(usual), table_percent / 100)
         table = table.rescaled(table.noisy @ common, totals * by_place)
-        rhythms = rhythms.combined(_Answer(table.noisy @ waves, table.sigma))
+        rhythms = rhythms.combined(Answer(table.noisy @ waves, table.sigma))
     # Places differ along only a few mixtures of those waves, which can now be measured more sharply.
     mixtures = _main_mixtures(rhythms, totals * by_place)
     basis = waves @ mixtures
-    rhythms = _Answer(rhythms.noisy @ mixtures, rhythms.sigma)
+    rhythms = Answer(rhythms.noisy @ mixtures, rhythms.sigma)
     rhythms = rhythms.combined(project(basis, rest_percent - 2 * rest_percent // 5))
 
-    second = _Answer(rhythms.noisy[:, 0] / by_place, rhythms.sigma / by_place)
-    totals = neighbours.totals(*_Answer(first.noisy[:, 0], first.sigma).combined(second))
+    second = Answer(rhythms.noisy[:, 0] / by_place, rhythms.sigma / by_place)
+    totals = neighbours.totals(*Answer(first.noisy[:, 0], first.sigma).combined(second))
     sizes = totals * by_place
     usual_shapes = np.outer(sizes, common)
     shapes = usual_shapes + neighbours.patterns(rhythms.noisy[:, 1:], rhythms.sigma, sizes) @ basis[:, 1:].T
     if table_percent:
-        shapes += _irregular(_Answer(table.noisy - table.noisy @ basis @ basis.T, table.sigma), sizes, neighbours)
+        shapes += _irregular(Answer(table.noisy - table.noisy @ basis @ basis.T, table.sigma), sizes, neighbours)
     shapes = np.maximum(shapes, 0.15 * usual_shapes) / by_bucket
 
     # Hard clipping undercounts the places where busy people go. A lightly clipped sum corrects that.
-    busy = ask.sum(_BY_PLACE, each_place, each_bucket, _length(_level(activity, 0.75), 1, 1), _SHARES["busy people"])
+    busy = ask.sum(BY_PLACE, each_place, each_bucket, _length(level_of(activity, 0.75), 1, 1), _SHARES["busy people"])
     noisy, sigma = busy.rescaled(busy.noisy[:, 0], totals)
     totals *= (1 + neighbours.shrink(noisy[:, 0] / totals - 1, (sigma / totals) ** 2, [np.log(totals)])).clip(0.3)
-    return _with_margins(shapes, totals * (total / totals.sum()), load * total)
+    people = with_margins(shapes, totals * (total / totals.sum()), load * total)
+    # A place's level is as noisy as it was measured, and much of the noise in its rhythm is smoothed away.
+    by_time = load**2 + _LEFT * ((basis[:, 1:] / by_bucket[:, None]) ** 2).sum(1) * (common @ (load * by_bucket)) ** 2
+    noise = np.outer((second.sigma * total / totals.sum()) ** 2, by_time)
+    noise = np.minimum(noise, (people * _MOST_OFF) ** 2) + (people * total_sigma / total) ** 2
+    return Estimate(people, {ROW: Error(people, noise, people + (_MISSED * people) ** 2)}, [ROW])
 
 
 def _between(low: float, value: float, high: float) -> float:
     return min(max(low, value), high)
-
-
-def _level(activity: Floats, share: float) -> float:
-    """The activity below which this share of all visits lies."""
-    visits = np.cumsum(activity * _LEVELS[: len(activity)])
-    return float(2 ** np.interp(share * visits[-1], [0, *visits], np.arange(len(visits) + 1)))
 
 
 def _length(visits: float, apart: float, together: float) -> float:
@@ -139,7 +101,7 @@ def _length(visits: float, apart: float, together: float) -> float:
     return sqrt(visits * apart + 0.36 * visits * (visits - 1) * together)
 
 
-def _load(answer: _Answer, domain: Domain) -> Floats:
+def _load(answer: Answer, domain: Domain) -> Floats:
     """Each bucket's share of all visits, drawn towards that of the same time on like days."""
     noisy, phase = answer.noisy[0], np.unique(domain.time_of_day + domain.weekend, return_inverse=True)[1]
     odd = noisy - (np.bincount(phase, noisy) / np.bincount(phase))[phase]
@@ -162,14 +124,14 @@ def _waves(common: Floats, domain: Domain, harmonics: int) -> Floats:
     return np.column_stack([common, vectors[:, strengths > 1e-6]])
 
 
-def _main_mixtures(rhythms: _Answer, sizes: Floats) -> Floats:
+def _main_mixtures(rhythms: Answer, sizes: Floats) -> Floats:
     """Orthonormal mixtures of the waves: the common series, and those along which places differ most."""
     changes = rhythms.noisy[:, 1:]
     _, strengths, vectors = np.linalg.svd(changes - np.outer(sizes, sizes @ changes / (sizes @ sizes)), False)
     return np.asarray(block_diag(1.0, vectors[: max(2, count_patterns(strengths, rhythms.sigma, changes.shape))].T))
 
 
-def _irregular(rest: _Answer, sizes: Floats, neighbours: Neighbours) -> Floats:
+def _irregular(rest: Answer, sizes: Floats, neighbours: Neighbours) -> Floats:
     """What daily rhythms miss: events at one place, and shared patterns such as a holiday."""
     high = rest.noisy / rest.sigma
     lasting = (uniform_filter1d(high, 3, axis=1, mode="constant") * sqrt(3) > _EVENT_SIGMAS) & (high > 2)
@@ -179,11 +141,3 @@ def _irregular(rest: _Answer, sizes: Floats, neighbours: Neighbours) -> Floats:
 
 def _unit_mean_square(weights: Floats, frequency: Floats) -> Floats:
     return weights / sqrt(np.average(weights**2, weights=frequency))
-
-
-def _with_margins(table: Floats, by_place: Floats, by_bucket: Floats) -> Floats:
-    table *= (by_place / table.sum(1))[:, None]
-    for _ in range(5):
-        table *= by_bucket / table.sum(0)
-        table *= (by_place / table.sum(1))[:, None]
-    return table

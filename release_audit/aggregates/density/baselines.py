@@ -6,28 +6,33 @@ from math import sqrt
 import numpy as np
 from scipy.fft import dct, idct
 
+from release_audit.aggregates.density.bands import ROW, Error, Estimate
 from release_audit.aggregates.density.bounding import UNIT, sampled_table
 from release_audit.aggregates.density.curator import Curator
 from release_audit.aggregates.density.domain import Domain
 from release_audit.engine.compiled import Floats, Keys
 from release_audit.engine.visits import Visits
 
+MOST_VISITS = 30  # of one person
+
 _MOST_IN_TOTAL = 732
+_UNLIKE = 0.25  # how far a place's rhythm is taken to be from its cluster's
 
 
-def laplace(visits: Visits, _domain: Domain, curator: Curator, most_visits: int = 30) -> Floats:
+def laplace(visits: Visits, _domain: Domain, curator: Curator, most_visits: int = MOST_VISITS) -> Estimate:
     """Keep some random visits of each person, and add Laplace noise to every cell."""
-    return curator.laplace(sampled_table(visits, most_visits), most_visits, 1.0).clip(0)
+    people = curator.laplace(sampled_table(visits, most_visits), most_visits, 1.0).clip(0)
+    return Estimate(people, {ROW: Error(people, 2 * (most_visits / curator.epsilon) ** 2)}, [ROW])
 
 
 def fourier(
     visits: Visits,
     domain: Domain,
     curator: Curator,
-    most_visits: int = 30,
+    most_visits: int = MOST_VISITS,
     shares: tuple[float, float, float, float] = (0.25, 0.25, 0.25, 0.25),
     cluster_size: float = 32,
-) -> Floats:
+) -> Estimate:
     """Sample, cluster, perturb and rescale, after Acs and Castelluccia (2014).
 
     The `shares` of epsilon go to the places' shares, the total, the number of frequencies to keep, and the series.
@@ -50,8 +55,12 @@ def fourier(
     # The transform is a rotation, so noise on the integer series is the same as noise on its coefficients.
     noisy = dct(curator.gaussian(series, sqrt(most_visits), 1.0), norm="ortho")
     shapes = idct(noisy * (np.arange(buckets) <= last[:, None]), norm="ortho").clip(1e-9)
-    estimate: Floats = (shapes / shapes.sum(1, keepdims=True))[cluster] * totals[:, None]
-    return estimate
+    sums = shapes.sum(1, keepdims=True)
+    shapes, rough = (shapes / sums)[cluster], (sigma**2 * (last[:, None] + 1) / buckets / sums**2)[cluster]
+    people, doubt = shapes * totals[:, None], 2 * (totals.sum() / popularity.sum() / (shares[0] * curator.epsilon)) ** 2
+    noise = doubt * shapes**2 + rough * totals[:, None] ** 2
+    noise += 2 * (people * _MOST_IN_TOTAL / (shares[1] * curator.epsilon) / max(totals.sum(), 1)) ** 2
+    return Estimate(people, {ROW: Error(people, noise, people + (_UNLIKE * people) ** 2)}, [ROW])
 
 
 def _clusters(totals: Floats, points: Floats, least: float) -> Keys:

@@ -1,11 +1,11 @@
-"""The public domain of a density release: its places and time buckets, which never come from the data."""
+"""The public domain of a private release: its places and time buckets, which never come from the data."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import pairwise
-from math import ceil, radians, sin
+from math import ceil, radians, sin, tau
 from pathlib import Path
 
 import h3.api.numpy_int as h3
@@ -14,7 +14,7 @@ import polars as pl
 
 from release_audit.aggregates.settings import Aggregate, Private
 from release_audit.core.buckets import buckets_within
-from release_audit.core.clock import in_zone, wall_clock
+from release_audit.core.clock import in_zone, wall_clock, zone_of
 from release_audit.core.errors import InputError, PolicyError
 from release_audit.core.precision import bucket_seconds
 from release_audit.engine.arrays import Numbered, rank
@@ -28,6 +28,7 @@ MOST_CELLS = 5_000_000  # places times buckets
 MOST_PLACES = 250_000
 
 _EARTH_RADIUS_KM = 6_371
+_MOST_PEOPLE, _DENSEST_PER_KM2 = 100_000_000, 200_000
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,19 @@ class Domain:
     def weekend(self) -> Mask:
         return (wall_clock(self.times).dt.weekday() > 5).to_numpy()
 
+    @cached_property
+    def untils(self) -> pl.Series:
+        """The end of each bucket, or of the period."""
+        assert self.release.period
+        zone, day = zone_of(self.times) or "UTC", wall_clock(self.times).dt.truncate("1d")
+        last = pl.Series(self.release.period[1:]).extend_constant(self.release.period[1], len(day) - 1)
+        end = in_zone(day + timedelta(1) if self.release.typical else last, zone)
+        return pl.select(pl.min_horizontal(self.times.shift(-1), end)).to_series()
+
+    def bucket_of(self, times: pl.Series) -> pl.Series:
+        """Of times within the period."""
+        return self.times.to_physical().search_sorted(self.release.pooled(times).to_physical(), "right").clip(1) - 1
+
     def visits(self, rows: pl.DataFrame) -> Visits:
         """The distinct visits of validated rows within the period. Their `place` is located, unless it is there."""
         placed = rows if "place" in rows else rows.with_columns(place=self.locate(rows))
@@ -62,17 +76,14 @@ class Domain:
         inside = inside.filter(in_period(inside["datetime"], self.release))  # A trip may end after it.
         if inside.is_empty():
             raise InputError("No row lies in the release's zones or places. Latitude and longitude may be swapped.")
-        starts = self.times.to_physical()
-        bucket = (
-            starts.search_sorted(self.release.pooled(inside["datetime"]).to_physical(), "right").clip(1) - 1
-        ).to_numpy(writable=True)
+        bucket = self.bucket_of(inside["datetime"]).to_numpy(writable=True)
         profile, people, _ = rank(inside["person"].to_numpy())
         return index_visits(
             profile,
             np.arange(len(people), dtype=np.uint32),
             inside["place"].to_numpy(writable=True),
             len(self.places),
-            Numbered(bucket, starts.to_numpy(), bucket[:0]),
+            Numbered(bucket, self.times.to_physical().to_numpy(), bucket[:0]),
         ).distinct()
 
     def exact(self, visits: Visits) -> Floats:
@@ -91,7 +102,8 @@ class Domain:
         )
 
 
-def public_domain(policy: Policy[Private], locations: Locations | None) -> Domain:
+def public_domain(policy: Policy[Private], locations: Locations | None, every_cell: bool = True) -> Domain:
+    """If `every_cell` is published, there is a limit to them, and towers are shared out among zones."""
     release = policy.release
     name = release.form.replace("_", " ").capitalize() if release.form != Aggregate().form else "Density"
     if policy.own_places and not (release.zones or (locations and locations.public)):
@@ -108,9 +120,23 @@ def public_domain(policy: Policy[Private], locations: Locations | None) -> Domai
     _check_size(1, (end - first).total_seconds() / bucket_seconds(release.time_precision))
     times = buckets_within(_edges(policy), release.time_precision, release.start)
     times = release.buckets(times).unique().sort() if release.typical else times
-    domain = _own_places(release, locations, times) if locations or release.zones else _cells(release, times)
-    _check_size(max(len(domain.places), len(domain.zones[0]) if domain.zones else 0), len(times))
+    buckets = len(times) if every_cell else 1
+    own = locations or release.zones
+    domain = _own_places(release, locations, times, every_cell) if own else _cells(release, times, buckets)
+    _check_size(max(len(domain.places), len(domain.zones[0]) if domain.zones else 0), buckets)
     return replace(domain, release=release)
+
+
+def made_up_domain(places: int) -> Domain:
+    """A week by the hour, and places in a line."""
+    times = pl.datetime_range(datetime(2024, 1, 1), datetime(2024, 1, 7, 23), "1h", eager=True)
+    table = pl.DataFrame({"place": np.arange(places).astype(str), "lat": np.arange(places) / 100, "lng": 0.0})
+    return Domain(table, times, lambda visits: visits["place"])
+
+
+def most_people(release: Private) -> float:
+    """More than any extract of its domain could have."""
+    return min(_MOST_PEOPLE, _DENSEST_PER_KM2 * max(_area_km2(release.bounds), 1) if release.bounds else _MOST_PEOPLE)
 
 
 def public_period(policy: Policy) -> tuple[datetime, datetime]:
@@ -126,13 +152,13 @@ def _edges(policy: Policy) -> pl.Series:
 def _check_size(places: float, buckets: float) -> None:
     if places * buckets > MOST_CELLS or places > MOST_PLACES:
         raise PolicyError(
-            f"The domain has about {places:,.0f} places and {buckets:,.0f} time buckets. The limit is {MOST_PLACES:,} "
-            f"places, and {MOST_CELLS:,} cells in all. Lower h3_resolution, or coarsen time_precision."
+            f"The domain has about {places:,.0f} places and {places * buckets:,.0f} cells. The limit is "
+            f"{MOST_PLACES:,} places, and {MOST_CELLS:,} cells. Lower h3_resolution, or coarsen time_precision."
         )
 
 
-def _cells(release: Private, times: pl.Series) -> Domain:
-    cells = pl.Series(covering_cells(release.bounds or [], release.h3_resolution, len(times)), dtype=pl.Int64)
+def _cells(release: Private, times: pl.Series, buckets: int) -> Domain:
+    cells = pl.Series(covering_cells(release.bounds or [], release.h3_resolution, buckets), dtype=pl.Int64)
 
     def locate(visits: pl.DataFrame) -> pl.Series:
         codes, found = index_cells(visits, release.h3_resolution)
@@ -141,12 +167,16 @@ def _cells(release: Private, times: pl.Series) -> Domain:
     return Domain(describe_cells(cells), times, locate)
 
 
+def _area_km2(bounds: Sequence[float]) -> float:
+    south, west, north, east = map(radians, bounds)
+    return _EARTH_RADIUS_KM**2 * (east - west + tau * (west > east)) * (sin(north) - sin(south))
+
+
 def covering_cells(bounds: Sequence[float], h3_resolution: int, buckets: int) -> list[int]:
     """Every H3 cell that meets the bounds, in ascending order."""
     south, west, north, east = bounds
     width = east - west if west <= east else east - west + 360
-    area = _EARTH_RADIUS_KM**2 * radians(width) * (sin(radians(north)) - sin(radians(south)))
-    _check_size(area / h3.average_hexagon_area(h3_resolution), buckets)
+    _check_size(_area_km2(bounds) / h3.average_hexagon_area(h3_resolution), buckets)
     cells: set[int] = set()
     # H3 takes a polygon wider than half the globe for its complement, so this goes strip by strip.
     for left, right in pairwise((np.linspace(west, west + width, ceil(width / 90) + 1) + 180) % 360 - 180):
@@ -157,12 +187,13 @@ def covering_cells(bounds: Sequence[float], h3_resolution: int, buckets: int) ->
     )
 
 
-def _own_places(release: Private, locations: Locations | None, times: pl.Series) -> Domain:
+def _own_places(release: Private, locations: Locations | None, times: pl.Series, towers: bool) -> Domain:
     from release_audit.places.zones import read_zones
 
     zones = read_zones(Path(release.zones), release.zone_id, locations) if release.zones else None
-    if zones and not (locations and locations.public):
-        if locations is not None:  # Where the data puts a place depends on everyone, so only its id may count.
+    if zones and not (locations and locations.public and towers):
+        if locations and not locations.public:
+            # Where the data puts a place depends on everyone, so only its id may count.
             zones = replace(zones, locations=Locations(locations.table.select("place")))
         locate = zones.locate
         return Domain(zones.table, times, lambda visits: locate(visits)[0])

@@ -78,3 +78,12 @@ def _fit(values: Floats, predictors: Sequence[Floats], weight: Floats) -> Floats
     root = np.sqrt(weight)
     fitted: Floats = design @ np.linalg.lstsq(design * root[:, None], values * root)[0]
     return fitted
+
+
+def with_margins(table: Floats, rows: Floats, columns: Floats) -> Floats:
+    """Scaled until its rows, and nearly its columns, have these totals."""
+    down = rows / table.sum(1)
+    for _ in range(8):
+        across = columns / (down @ table)
+        down = rows / (table @ across)
+    return np.asarray(table * down[:, None] * across)

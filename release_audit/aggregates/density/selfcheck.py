@@ -1,32 +1,29 @@
 """Attacks a mechanism's own measurements, on made-up people, to catch a fault in its bounds or its noise."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from dataclasses import dataclass, replace
 from math import exp, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 from scipy.special import ndtr
 
 from release_audit.aggregates.accounting import rho_for
+from release_audit.aggregates.density.bands import Estimate
 from release_audit.aggregates.density.curator import Curator
-from release_audit.aggregates.density.domain import Domain
-from release_audit.aggregates.density.mechanisms import Measure
+from release_audit.aggregates.density.mechanisms import Mechanism
 from release_audit.aggregates.membership.scoring import FPR, placements, roc_curve
 from release_audit.engine.compiled import Floats, Keys
 
 TRIALS = 100_000
 TOLERANCE = 0.006
 
-_PLACES, _BUCKETS = 6, 168
 _NOISE_DRAWS = 20_000  # real ones for each measurement, on which the trials are modelled
 
 
 @dataclass(frozen=True)
 class SelfCheck:
-    auc: float  # of the best attack on a person who is everywhere, all the time
+    auc: float  # of the best attack on a planted person
     expected_auc: float  # what the mechanism's budget, as it shares it out, allows that attack
     ceiling: float  # what any mechanism with this epsilon allows
     largest_contribution: float  # as a share of its bound
@@ -78,14 +75,25 @@ class _Observer(Curator):
         return answer.copy()
 
 
-def check(mechanism: Measure, epsilon: float, delta: float) -> SelfCheck:
-    """Run a mechanism without and with a planted person. The attacker knows everyone else, and sees every answer."""
-    domain, crowd, planted = _made_up(sigma=1 / sqrt(2 * rho_for(epsilon, max(delta, 1e-30))))
-    without = _Observer(epsilon, delta, [])
-    first = mechanism(domain.visits(crowd), domain, without)
-    including = _Observer(epsilon, delta, without.steps)
-    second = mechanism(domain.visits(pl.concat([crowd, planted])), domain, including)
+def check(mechanism: Mechanism[Any, Any], epsilon: float, delta: float) -> SelfCheck:
+    """Run a mechanism without and with each planted person. The attacker knows everyone else, and sees every answer."""
+    public, crowd, planted = mechanism.neighbours(sigma=1 / sqrt(2 * rho_for(epsilon, max(delta, 1e-30))))
+    without, found = _Observer(epsilon, delta, []), []
+    first = mechanism.measure(crowd, public, without)
+    for data in planted:
+        including = _Observer(epsilon, delta, without.steps)
+        same = _alike(first, mechanism.measure(data, public, including))
+        found.append(replace(_attack(without, including), reads_only_answers=same))
+    return max(found, key=lambda each: (not each.passed, each.auc))
 
+
+def _alike(one: Estimate, other: Estimate) -> bool:
+    sides = ([each.figures, *(part for error in each.errors.values() for part in error)] for each in (one, other))
+    return all(np.shape(a) == np.shape(b) and np.allclose(a, b, 1e-9, 1e-9) for a, b in zip(*sides, strict=True))
+
+
+def _attack(without: _Observer, including: _Observer) -> SelfCheck:
+    epsilon, delta = without.epsilon, without.delta
     rng, scores, information, largest = np.random.default_rng(0), np.zeros((2, TRIALS)), 0.0, 0.0
     for step, other in zip(without.steps, including.steps, strict=True):
         change, cost = (other.exact - step.exact).astype(float), step.share * epsilon
@@ -115,17 +123,4 @@ def check(mechanism: Measure, epsilon: float, delta: float) -> SelfCheck:
         ceiling=1 / (1 + exp(-epsilon)) + delta,
         largest_contribution=float(largest),
         roc=roc_curve(above, level, FPR).mean(1).tolist(),
-        reads_only_answers=np.allclose(first, second, rtol=1e-9, atol=1e-9),
     )
-
-
-def _made_up(sigma: float) -> tuple[Domain, pl.DataFrame, pl.DataFrame]:
-    """A domain, a crowd large enough to bring out every step of a mechanism, and the planted person."""
-    monday = datetime(2024, 1, 1)
-    times = pl.datetime_range(monday, monday + timedelta(hours=_BUCKETS - 1), "1h", eager=True)
-    places = pl.DataFrame({"place": range(_PLACES), "lat": np.arange(_PLACES) / 100, "lng": 0.0})
-    cells = places.select(pl.col("place").cast(pl.UInt32)).join(times.to_frame("datetime"), how="cross")
-    # One visit each, so that no mechanism samples from them.
-    crowd = pl.concat([cells] * min(int(5 * sigma) + 1, 500)).with_row_index("person")
-    planted = cells.select(pl.lit(len(crowd), pl.UInt32).alias("person"), pl.all())
-    return Domain(places, times, lambda visits: visits["place"]), crowd, planted
