@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import mean
 from typing import Annotated
 
+import numpy as np
 import polars as pl
 import polars_h3
 import typer
@@ -13,7 +14,12 @@ import typer
 from benchmarks.timing import header, row
 from benchmarks.trip_scores import errors, spread
 from release_audit.aggregates import synthetic_trips
-from release_audit.aggregates.settings import Private
+from release_audit.aggregates.density.bands import ROW, Estimate, bands_of
+from release_audit.aggregates.density.curator import Curator
+from release_audit.aggregates.settings import Private, SyntheticSettings
+from release_audit.aggregates.synthetic.fitting import BETWEEN, DURING, FROM, TO
+from release_audit.aggregates.synthetic.journeys import Journeys
+from release_audit.aggregates.synthetic.mechanism import synthetic_mechanism
 from release_audit.city import city_trips
 from release_audit.core.columns import END
 from release_audit.forms.accurate_density import missing_bounds
@@ -35,7 +41,9 @@ def private_trips(
     first, last = (true["start_time"].min().date(), true["start_time"].max().date())
     domain = {"start": first, "days": (last - first).days + 1}
     domain |= missing_bounds(Private(), true.select(lat="start_lat", lng="start_lng"))
-    header("Unit", "Trips", "Ours", "PipelineDP", "Its best resolution, hours and trips a rider")
+    header(
+        "Unit", "Trips", "Ours", "Noise share", "Coverage", "PipelineDP", "Its best resolution, hours and trips a rider"
+    )
     for unit in ["trip"] + ["person"] * (keys.get("unit") != "trip"):
         trips = true.drop("rider_id") if unit == "trip" else true
         tables = (synthetic_trips(trips, epsilon=EPSILON, delta=DELTA, unit=unit, **domain) for _ in range(draws))
@@ -45,7 +53,38 @@ def private_trips(
             settings = product((8, 7, 6), (24 * domain["days"], 6, 1), (1,) if unit == "trip" else (1, 2, 4))
             best = min(settings, key=lambda each: _score(true, _pipeline_dp(trips, *each)))
             theirs = [mean(_score(true, _pipeline_dp(trips, *best)) for _ in range(draws)), best]
-        row(unit, f"{len(true):,}", ours, *theirs)
+        row(
+            unit,
+            f"{len(true):,}",
+            ours,
+            _covering(true.drop(["rider_id"] * (unit == "trip")), domain | {"unit": unit}),
+            *theirs,
+        )
+
+
+def coverage(estimate: Estimate, data: Journeys) -> dict[str, float]:
+    """For each kind of figure: the share of those above zero that have the true one within their band."""
+    keys = ["origin", "destination", "bucket"]
+    true = pl.DataFrame({key: getattr(data, key) for key in keys}).cast(pl.Int64)
+    shown, bands, found = pl.DataFrame(estimate.figures, [*keys, "trips"], orient="row"), bands_of(estimate.errors), {}
+    for kind, by in {FROM: keys[:1], TO: keys[1:2], DURING: keys[2:], BETWEEN: keys[:2], ROW: keys}.items():
+        both = shown.group_by(by).agg(pl.sum("trips")).join(true.group_by(by).len(), by, "left").fill_null(0)
+        found[kind] = covered(bands, kind, both["trips"].to_numpy(), both["len"].to_numpy())
+    return found
+
+
+def covered(bands: pl.DataFrame, kind: str, published: np.ndarray, true: np.ndarray) -> float:
+    own = bands.filter(figure=kind)
+    margin = own["margin"].to_numpy()[np.searchsorted(own["from"].to_numpy(), published, "right") - 1]
+    return float((abs(published - true) <= margin).mean())
+
+
+def _covering(trips: pl.DataFrame, keys: dict[str, object]) -> str:
+    call = read_call(trips, keys, SyntheticSettings)
+    mechanism = synthetic_mechanism(call.policy, None)
+    data = mechanism.data(call.travel, mechanism.domain.locate(call.visits))
+    estimate = mechanism.run(data, Curator(EPSILON, DELTA))
+    return f"{estimate.noise_share:.2f} | " + ", ".join(f"{share:.0%}" for share in coverage(estimate, data).values())
 
 
 def _read(path: Path) -> pl.DataFrame:

@@ -1,10 +1,12 @@
 import re
+import tomllib
 
 import pytest
 
 from release_audit.city import city
 from release_audit.cli.suggest import suggest_and_show
 from release_audit.forms import FORMS
+from release_audit.policy.editing import edited
 from release_audit.policy.presets import preset_policy
 from release_audit.store.ledger import Ledger
 from tests.scenes import Scene, command, visits
@@ -35,10 +37,11 @@ def test_every_other_form_is_offered_at_no_cost_and_published_as_promised(scene,
     assert Ledger(scene.home).charges() == {}
     assert found["counts"].policy_lines.endswith("# and remove [release] epsilon")
     for form in FORMS[1:]:
-        fresh = Scene(tmp_path / form).policy(found[form].policy_lines + rest * (form == "density")).extract(rows)
+        private = form in ("density", "synthetic_trips")
+        fresh = Scene(tmp_path / form).policy(found[form].policy_lines + rest * private).extract(rows)
         fresh.home.initialise()
-        assert (fresh.run(), len(fresh.release)) == ("published", found[form].rows)
-        assert ("Chosen from the data" in fresh.report) == (form == "density")
+        assert fresh.run() == "published" and (form == "synthetic_trips" or len(fresh.release) == found[form].rows)
+        assert ("Chosen from the data" in fresh.report) == private
     scene.policy(found["density"].policy_lines.replace("chosen_from_data = true", "") + rest).run()
     assert "Chosen from the data" in scene.report
 
@@ -52,5 +55,14 @@ def test_too_few_people_get_no_suggestion(scene, tmp_path):
 def test_the_demo_blocks_suggests_and_publishes(tmp_path):
     result = command("demo", cwd=tmp_path)
     assert result.returncode == 0
-    assert re.search(r"Blocked:.*suppress = true.*Published:", result.stdout, re.DOTALL)
+    assert re.search(r'Blocked:.*form = "trips".*Published:.*map.svg', result.stdout, re.DOTALL)
     assert len(list((tmp_path / "demo-home/published").iterdir())) == 1
+
+
+def test_a_choice_is_written_into_the_policy_with_its_comments_kept(tmp_path):
+    typed = "# Ours\r\n[release]\r\nform = 'density'  # for now\r\nepsilon = 0.5\r\n"
+    typed += "[gate]  # strict\r\nmax_risk = 0.01\r\n"
+    (path := tmp_path / "policy.toml").write_bytes(typed.encode())
+    text = edited(path, '[release]\nform = "trips"\nh3_resolution = 8', ["[release] epsilon"])
+    assert tomllib.loads(text) == {"release": {"form": "trips", "h3_resolution": 8}, "gate": {"max_risk": 0.01}}
+    assert all(kept in text for kept in ("# Ours\r\n", "# for now", "# epsilon = 0.5", "[gate]  # strict"))

@@ -19,7 +19,9 @@ from release_audit.gate.budget import account, measure_once
 from release_audit.gate.verify import verify_release
 from release_audit.policy.loading import as_policy
 from release_audit.store.ledger import Charge, Ledger
+from tests.forms.test_trips import write_zones
 from tests.scenes import CROWDED, DENSITY, MONDAY, PREPARE, RISKY, Scene, command, visits
+from tests.trip_tables import crowds
 
 FOLDER = "density-2026-03-02-to-2026-03-02"
 
@@ -204,3 +206,28 @@ def test_the_period_advances_without_the_data(ready):
     assert [policy.advanced("", date(2026, 3, day)).release.start.day for day in (9, 15, 16)] == [2, 2, 9]
     with pytest.raises(PolicyError, match="no period that ended"):
         policy.advanced("", date(2026, 3, 8))
+
+
+@pytest.mark.parametrize("mechanism", ["laplace", "auto"])
+def test_noise_is_not_published_as_data(ready, mechanism):
+    policy = DENSITY.replace("laplace", mechanism)
+    assert (ready.policy(policy.replace("max_noise_share = 1.0", "")).run(), ready.published) == ("blocked", [])
+    assert "mostly noise" in ready.verdict["reasons"][0]
+    assert (ready.policy(policy).run(), spent(ready)) == ("published", [0.3])
+
+
+def test_noise_that_the_settings_alone_foretell_is_refused_before_the_charge(ready):
+    fine = DENSITY.replace("47.9, 1.9, 48.8, 3.1", "47.995, 1.995, 48.005, 2.005").replace("= 4", "= 13")
+    assert (ready.policy(fine.replace("max_noise_share = 1.0", "")).run(), spent(ready)) == ("unusable", [])
+    assert "would be mostly noise" in ready.log
+
+
+def test_synthetic_trips_between_zones_come_with_bands_and_share_the_budget(ready):
+    lines = "form = 'synthetic_trips'\nstart = 2026-03-02\ndays = 1\nepsilon = 5.0\n[budget]\nepsilon = 6.0"
+    ready.policy(write_zones(ready) + lines).extract(crowds((1_500, "AC", 0), (900, "CA", 9)))
+    assert (ready.run(), ready.published) == ("published", ["synthetic-trips-2026-03-02-to-2026-03-02"])
+    folder = ready.home.published / ready.published[0]
+    assert "No row is a real trip" in (folder / "METHODS.md").read_text()
+    assert "trips from one place to another" in (folder / "bands.csv").read_text()
+    assert ready.release.sort("trips")["origin", "destination"].row(-1) == ("A", "C")
+    assert (ready.extract(crowds((1_500, "AC", 1))).run(), spent(ready)) == ("blocked", [5])

@@ -37,7 +37,8 @@ def adaptive(visits: Visits, domain: Domain, curator: Curator) -> Estimate:
     each_place, each_bucket = np.ones(len(domain.places)), np.ones((len(domain.times), 1))
     activity = ask.activity(_SHARES["activity"])
     total, total_sigma = map(float, ask.total(2 ** len(activity), _SHARES["total"]))
-    load = _load(ask.sum(BY_BUCKET, each_place, each_bucket, sqrt(level_of(activity, 0.7)), _SHARES["buckets"]), domain)
+    buckets = ask.sum(BY_BUCKET, each_place, each_bucket, sqrt(level_of(activity, 0.7)), _SHARES["buckets"])
+    load = _load(buckets, domain)
     first = ask.sum(BY_PLACE, each_place, each_bucket, _length(level_of(activity, 0.03), 1, 1), _SHARES["places"])
     totals = neighbours.totals(first.noisy[:, 0], first.sigma * each_place)
 
@@ -88,6 +89,7 @@ def adaptive(visits: Visits, domain: Domain, curator: Curator) -> Estimate:
     # A place's level is as noisy as it was measured, and much of the noise in its rhythm is smoothed away.
     by_time = load**2 + _LEFT * ((basis[:, 1:] / by_bucket[:, None]) ** 2).sum(1) * (common @ (load * by_bucket)) ** 2
     noise = np.outer((second.sigma * total / totals.sum()) ** 2, by_time)
+    noise += _LEFT * (people * buckets.sigma / (load * max(buckets.noisy.sum(), buckets.sigma))) ** 2
     noise = np.minimum(noise, (people * _MOST_OFF) ** 2) + (people * total_sigma / total) ** 2
     return Estimate(people, {ROW: Error(people, noise, people + (_MISSED * people) ** 2)}, [ROW])
 

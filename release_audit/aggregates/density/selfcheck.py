@@ -84,7 +84,7 @@ def check(mechanism: Mechanism[Any, Any], epsilon: float, delta: float) -> SelfC
         including = _Observer(epsilon, delta, without.steps)
         same = _alike(first, mechanism.measure(data, public, including))
         found.append(replace(_attack(without, including), reads_only_answers=same))
-    return max(found, key=lambda each: (not each.passed, each.auc))
+    return max(found, key=lambda each: (not each.passed, max(each.largest_contribution, 1), each.auc))
 
 
 def _alike(one: Estimate, other: Estimate) -> bool:
