@@ -83,7 +83,7 @@ def _fit(values: Floats, predictors: Sequence[Floats], weight: Floats) -> Floats
 def with_margins(table: Floats, rows: Floats, columns: Floats) -> Floats:
     """Scaled until its rows, and nearly its columns, have these totals."""
     down = rows / table.sum(1)
-    for _ in range(8):
+    for _ in range(25):
         across = columns / (down @ table)
         down = rows / (table @ across)
     return np.asarray(table * down[:, None] * across)

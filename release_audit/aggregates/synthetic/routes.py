@@ -18,7 +18,8 @@ from release_audit.places.geography import EARTH_RADIUS_M
 MOST_AREAS = 300
 
 _MOST_SPOTS = 1_000
-_CLEAR = 2.0  # sigmas, that a typical trip's pair of areas should have
+# The sigmas that a typical trip's pair of areas should have. Far fewer will do if the trips keep to a few areas.
+_CLEAR, _CLEAR_AMONG_FEW, _FEW = 2.0, 0.05, 100
 
 
 class Routes(NamedTuple):
@@ -33,8 +34,8 @@ class Routes(NamedTuple):
 def fit_routes(survey: Survey, journeys: Journeys, network: Network, ends: Floats) -> Routes:
     weight = ends.sum(0)
     spots = at_rung(network.ladder, 0).widened(0, weight, _MOST_SPOTS)
-    least = np.sqrt(_CLEAR * survey.sigma("pairs") / survey.total)
-    areas = spots.until(least, weight, MOST_AREAS)
+    least, among_few = np.sqrt(np.array([_CLEAR, _CLEAR_AMONG_FEW]) * survey.sigma("pairs") / survey.total)
+    areas = spots.until(min(least, max(among_few, 1 / _FEW)), weight, MOST_AREAS)
     flows, area = _gravity(survey, journeys, network, spots, ends), areas.of[spots.first]
     inside = sparse.csr_array((np.ones(len(area)), (area, np.arange(len(area)))))
     model, near = inside @ flows @ inside.T, nearness(areas, weight, network)
