@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from release_audit.aggregates.membership.leverage import Counted
+from release_audit.aggregates.membership.counted import Counted
 from release_audit.engine.arrays import number
 
 _PERSON = pl.col("person")

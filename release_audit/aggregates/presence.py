@@ -9,7 +9,7 @@ import polars as pl
 
 from release_audit.core.columns import END
 from release_audit.core.errors import InputError
-from release_audit.engine.arrays import group, number, pair, rank
+from release_audit.engine.arrays import group, pair, rank, tally_groups
 from release_audit.engine.compiled import Ids, Keys, Mask
 from release_audit.ingest.steps import START, Travel
 from release_audit.ingest.validate import in_period
@@ -36,11 +36,7 @@ class Tally(NamedTuple):
 
 def most_on_one_day(cell: Ids, day: Ids, cells: int) -> Keys:
     """For each cell, the most of its trips that share a date."""
-    most = np.zeros(cells, np.int64)
-    if len(cell):
-        code, keys, _ = number(pair(cell, day))
-        np.maximum.at(most, keys >> 32, np.bincount(code))
-    return most
+    return tally_groups(*group(cell, day, cells))[1]
 
 
 @dataclass(frozen=True)

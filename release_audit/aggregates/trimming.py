@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from release_audit.aggregates.defence import Defence
+from release_audit.aggregates.membership.counted import Counted
 from release_audit.aggregates.membership.exposure import SERIES, Limits, Series, counted_in, leverage_at, telling
-from release_audit.aggregates.membership.leverage import Counted
 from release_audit.aggregates.presence import InCells
 from release_audit.engine.arrays import pair
 from release_audit.engine.compiled import Floats, Mask
@@ -55,7 +55,7 @@ def trim(
             alone = series.leverage(table, seed).estimate if series.releases else found.estimate
             share = np.minimum(share, most_alone / alone.clip(1e-12))
             settled &= limits.accept((SERIES * alone).clip(0, 1))
-        if settled and (found.exact or not seed):
+        if settled and not (found.probed and seed):
             break
         if settled:  # Trimming must not be fitted to the very probes by which the gate judges it.
             seed = 0

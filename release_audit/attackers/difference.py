@@ -7,8 +7,9 @@ import polars as pl
 
 from release_audit.aggregates.defence import Defence
 from release_audit.aggregates.difference import Side, changed_crowds
+from release_audit.aggregates.membership.counted import Counted
 from release_audit.aggregates.membership.exposure import auc_of, leverage_at
-from release_audit.aggregates.membership.leverage import Counted, leverage
+from release_audit.aggregates.membership.leverage import leverage
 from release_audit.attackers.attacker import Attacker
 from release_audit.attackers.candidate import Candidate
 from release_audit.attackers.results import Result

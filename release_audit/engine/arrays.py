@@ -151,3 +151,35 @@ def group(groups: Ids, values: Ids, count: int) -> tuple[Ids, Ids]:
         grouped[start[groups[i] + 1]] = values[i]
         start[groups[i] + 1] += 1
     return start[:-1], grouped
+
+
+@kernel
+def tally_groups(start: Ids, values: Ids) -> tuple[Keys, Keys]:
+    """For each group: how many distinct values it has, and how often it has its commonest."""
+    distinct, most = np.zeros(len(start) - 1, np.int64), np.zeros(len(start) - 1, np.int64)
+    seen = np.zeros(values.max() + 1 if len(values) else 0, np.uint32)
+    for which in range(len(start) - 1):
+        for i in range(start[which], start[which + 1]):
+            seen[values[i]] += 1
+        for i in range(start[which], start[which + 1]):
+            distinct[which] += seen[values[i]] > 0
+            most[which], seen[values[i]] = max(most[which], seen[values[i]]), 0
+    return distinct, most
+
+
+@kernel
+def find(keys: Keys, among: Keys) -> Ids:
+    """Each key's position among distinct ones, or their number if it is not there."""
+    size = 1 << int(np.log2(len(among) + 1) + 3)
+    slots, mask, found = np.full(size, len(among), np.uint32), np.uint64(size - 1), np.empty(len(keys), np.uint32)
+    for i in range(len(among)):
+        at = scatter_hash(np.uint64(among[i])) & mask
+        while slots[at] < len(among):
+            at = (at + np.uint64(1)) & mask
+        slots[at] = i
+    for i in range(len(keys)):
+        at = scatter_hash(np.uint64(keys[i])) & mask
+        while slots[at] < len(among) and among[slots[at]] != keys[i]:
+            at = (at + np.uint64(1)) & mask
+        found[i] = slots[at]
+    return found

@@ -116,3 +116,12 @@ def _split(costs: Keys, width: int) -> list[tuple[int, int]]:
     count = int(np.clip(np.sqrt(total[-1] / _SMALLEST_SHARD * width), 1, total[-1] // _SMALLEST_SHARD + 1))
     cuts = np.searchsorted(total, total[-1] * np.arange(1, count) // count, side="right")
     return list(pairwise(sorted({0, *cuts.tolist(), len(costs)})))
+
+
+def in_parts(work_so_far: Ids | Keys, do: Callable[[int, int], Any]) -> list[Any]:
+    """Share a range among the cores, so that each has as much work."""
+    cuts = np.searchsorted(
+        work_so_far, np.linspace(0, work_so_far[-1], core_count() + 1)[1:-1].astype(work_so_far.dtype)
+    )
+    with ThreadPoolExecutor(core_count()) as pool:
+        return list(pool.map(lambda span: do(*span), pairwise([0, *cuts.tolist(), len(work_so_far)])))

@@ -12,8 +12,9 @@ from scipy.stats import mannwhitneyu
 
 from release_audit.aggregates import Defence, membership_inference
 from release_audit.aggregates.membership import leverage as method
+from release_audit.aggregates.membership.counted import Counted
 from release_audit.aggregates.membership.exposure import Limits, Series, auc_of, counted_in, leverage_at
-from release_audit.aggregates.membership.leverage import Counted, leverage
+from release_audit.aggregates.membership.leverage import leverage
 from release_audit.aggregates.presence import Presence
 from release_audit.aggregates.trimming import trim
 from release_audit.city import city
@@ -128,3 +129,19 @@ def test_an_earlier_table_under_other_ids_counts_in_full():
     assert Series([strangers] * 2, 25, LIMITS).exposure(counted([[1]] * 25)).leverage.high.max() == pytest.approx(
         3 / 25
     )
+
+
+@pytest.mark.parametrize("twins", [False, True])
+def test_the_least_eigenvalue_bounds_every_leverage_unless_one_person_is_a_difference(monkeypatch, twins):
+    rng = np.random.default_rng(0)
+    person, cell = np.repeat(np.arange(8_000), 3), rng.integers(200, size=24_000)
+    if twins:  # One more cell has the people of the first, and one other.
+        again = np.append(person[cell == 0], 8_000)
+        person, cell = np.append(person, again), np.append(cell, np.full(len(again), 200))
+    table = Counted.of(person, cell, 200 + twins)
+    exact = leverage(table).estimate
+    monkeypatch.setattr(method, "ALWAYS_EXACT", 0)
+    monkeypatch.setattr(method, "MOST_EXACT", 0)
+    found = leverage(table, LIMITS.accept, hurried=True)
+    assert (found.probed, LIMITS.accept(found.high)) == (twins, not twins)
+    assert twins or ((exact <= found.high) & (found.high < 1.7 * exact)).all()

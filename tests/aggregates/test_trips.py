@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from release_audit import AuditError
 from release_audit.aggregates import count_flows, count_people, count_trips
-from release_audit.aggregates.membership.leverage import Counted, leverage
+from release_audit.aggregates.membership.counted import Counted
+from release_audit.aggregates.membership.leverage import leverage
 from release_audit.aggregates.released import hidden_total
 from release_audit.attackers import commuter, trip_crowd
 from release_audit.attackers.candidate import Candidate

@@ -1,12 +1,9 @@
 """Sums over people to which nobody can add more than a bound, however active they were in the whole period."""
 
-from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
-
 import numpy as np
 
 from release_audit.engine.compiled import Floats, Ids, Keys, kernel
-from release_audit.engine.shards import core_count
+from release_audit.engine.shards import in_parts
 from release_audit.engine.visits import Visits
 
 UNIT = 1 << 16  # Noise is added to integers, so a vector at its bound is scaled to this length.
@@ -23,15 +20,13 @@ def clipped_sum(visits: Visits, by: tuple[bool, bool], weights: Floats, rows: Fl
     weights, rows = (np.array(values, float, order="C") for values in (weights, rows))
     most = min(int(visits.places.sizes.max()), places * times)
 
-    def part(span: tuple[int, int]) -> Keys:
+    def part(first: int, last: int) -> Keys:
         total = np.zeros((places * times, rows.shape[1]), np.int64)
-        some = start[span[0] : span[1] + 1]
+        some = start[first : last + 1]
         _add_clipped(some, visits.places.item, visits.time, strides, weights, rows, float(bound), most, total)
         return total
 
-    cuts = np.linspace(0, len(visits.places), core_count() + 1).astype(int)
-    with ThreadPoolExecutor(core_count()) as pool:
-        total: Keys = np.sum(list(pool.map(part, pairwise(cuts))), axis=0)
+    total: Keys = np.sum(in_parts(start[1:], part), axis=0)
     return total.reshape(places, -1)
 
 

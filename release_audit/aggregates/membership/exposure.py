@@ -14,7 +14,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from release_audit.aggregates.defence import Defence
-from release_audit.aggregates.membership.leverage import Counted, Leverage, leverage
+from release_audit.aggregates.membership.counted import Counted
+from release_audit.aggregates.membership.leverage import Leverage, leverage
 from release_audit.aggregates.membership.scoring import FPR, Success
 from release_audit.aggregates.presence import InCells
 from release_audit.engine.arrays import offsets
@@ -121,6 +122,7 @@ class Series:
     """
 
     def __init__(self, earlier: Sequence[Counted], people: int, limits: Limits | None) -> None:
+        self.hurried = False  # whether to take a quick upper bound for the leverage itself
         self.limits, self._accepts = limits, limits.accept if limits else None
         self.people, self.releases = max([people, *(table.people for table in earlier)]), len(earlier)
         self.earlier, self._unknown = list[Counted](), 0.0
@@ -137,14 +139,16 @@ class Series:
         return self._with_earlier(Counted.of(np.zeros(0, np.int64), np.zeros(0, np.int64), 0))
 
     def leverage(self, table: Counted, seed: int = 0) -> Leverage:
-        return leverage(Counted.together([table], self.people), self._accepts, seed)
+        return leverage(Counted.together([table], self.people), self._accepts, seed, self.hurried)
 
     def _with_earlier(self, table: Counted, seed: int = 0) -> Leverage:
         def more(leverages: Floats) -> Floats:
             return (leverages + self._unknown).clip(0, 1)
 
         accepts, joined = self._accepts, Counted.together([table, *self.earlier], self.people)
-        return Leverage(*map(more, leverage(joined, accepts and (lambda found: accepts(more(found))), seed)))
+        return Leverage(
+            *map(more, leverage(joined, accepts and (lambda found: accepts(more(found))), seed, self.hurried))
+        )
 
     def exposure(self, table: Counted, seed: int = 0) -> Exposure:
         joint = self._with_earlier(table, seed)

@@ -1,26 +1,25 @@
 """Each person's leverage on a table of counts: h = xᵀ(XᵀX + noise)⁻¹x, where X says who is in which cell.
 
 It runs from 0 to 1. Someone in a crowd of n identical people has 1/n, and someone whom sums and
-differences of the counts isolate has 1. A small table is inverted. A large one is probed: for
-random weights g, a person's entry in X(XᵀX)⁻¹Xᵀg is normal with variance h, and conjugate
-gradients find it in time proportional to the visits.
+differences of the counts isolate has 1. A small table is inverted. A large one is bounded by its
+least eigenvalue, if that settles the matter, and is otherwise probed: for random weights g, a person's
+entry in X(XᵀX)⁻¹Xᵀg is normal with variance h, and conjugate gradients find it in time proportional to the visits.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import islice, pairwise
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 from scipy.special import chdtri
 
+from release_audit.aggregates.membership.counted import Counted
+from release_audit.aggregates.membership.spectrum import least_eigenvalue
 from release_audit.core.errors import WorkLimitError
-from release_audit.engine.compiled import Floats, Ids, Keys, kernel
-from release_audit.engine.shards import core_count
+from release_audit.engine.compiled import Floats, Ids, kernel
+from release_audit.engine.shards import in_parts
 
 ERROR_RATE = 0.001  # of a bound from probes
 ALWAYS_EXACT, MOST_EXACT = 3_000, 8_000  # cells
@@ -28,44 +27,7 @@ ALWAYS_EXACT, MOST_EXACT = 3_000, 8_000  # cells
 _PROBES = 16  # solved together
 _FEWEST_PROBES, _MOST_PROBES, _PROBE_VISITS = 64, 1_024, 2_000_000_000
 _QUICK_STEPS, _MOST_STEPS = 16, 2_000
-
-
-@dataclass(frozen=True)
-class Counted:
-    """Who is in which cell, as a sparse matrix of people by cells, and the variance of each cell's noise."""
-
-    matrix: Any
-    noise: Floats
-    gain: float = 1  # on every leverage, for what a table tells beyond its figures
-
-    @classmethod
-    def of(cls, person: Ids | Keys, cell: Ids | Keys, cells: int, noise: float = 0, gain: float = 1) -> "Counted":
-        """From pairs of a person and a cell, one for each time that they are counted there."""
-        pairs, people = (person.astype(np.int32), cell.astype(np.int32)), int(person.max(initial=0)) + 1
-        matrix = sparse.csr_array((np.ones(len(cell), np.int32), pairs), (people, cells))
-        return cls(matrix, np.full(cells, float(noise)), gain)
-
-    @classmethod
-    def together(cls, tables: Sequence["Counted"], people: int) -> "Counted":
-        """Tables side by side, for so many people."""
-        matrices = [table.matrix.copy() for table in tables]
-        for matrix in matrices:
-            matrix.resize((people, matrix.shape[1]))
-        joined = sparse.hstack(matrices, "csr") if len(matrices) > 1 else matrices[0]
-        return cls(joined, np.concatenate([table.noise for table in tables]), max(table.gain for table in tables))
-
-    @property
-    def people(self) -> int:
-        return int(self.matrix.shape[0])
-
-    def distinct(self) -> "Counted":
-        """Cells with the same people say one thing, so they become one, with the noise of their best mean."""
-        tokens = np.random.default_rng(0).integers(1 << 63, size=self.people, dtype=np.uint64)
-        _, first, alike = np.unique(self.matrix.T @ tokens, return_index=True, return_inverse=True)
-        with np.errstate(divide="ignore"):
-            noise = 1 / np.bincount(alike, 1 / self.noise)
-        order = np.argsort(first)
-        return Counted(self.matrix if len(first) == len(alike) else self.matrix[:, first[order]], noise[order])
+_FAIR = 0.4  # a least eigenvalue
 
 
 class Leverage(NamedTuple):
@@ -79,26 +41,40 @@ class Leverage(NamedTuple):
     def exact(self) -> bool:
         return bool(np.array_equal(self.low, self.high))
 
+    @property
+    def probed(self) -> bool:
+        return not np.array_equal(self.estimate, self.high)
 
-def leverage(table: Counted, accepts: Callable[[Floats], bool] | None = None, seed: int = 0) -> Leverage:
-    """Probing goes on until it is clear whether `accepts` holds of everyone's leverage, or for a fair while."""
+
+def leverage(
+    table: Counted, accepts: Callable[[Floats], bool] | None = None, seed: int = 0, hurried: bool = False
+) -> Leverage:
+    """Work goes on until it is clear whether `accepts` holds of everyone's leverage, or for a fair while.
+
+    Whoever is `hurried` takes any fair upper bound as the answer.
+    """
 
     def gained(leverages: Floats) -> Floats:
         return (table.gain * leverages).clip(0, 1)
 
-    return Leverage(*map(gained, _of_figures(table, accepts and (lambda found: accepts(gained(found))), seed)))
+    found = _of_figures(table, accepts and (lambda found: accepts(gained(found))), seed, hurried)
+    return Leverage(*map(gained, found))
 
 
-def _of_figures(table: Counted, accepts: Callable[[Floats], bool] | None, seed: int) -> Leverage:
+def _of_figures(table: Counted, accepts: Callable[[Floats], bool] | None, seed: int, hurried: bool) -> Leverage:
     if np.diff(table.matrix.indptr).max(initial=0) <= 1:  # No two cells share anyone.
-        squares = table.matrix.astype(float).power(2)
-        exact = (squares @ (1 / (squares.sum(0) + table.noise).clip(1))).round(9)
-        return Leverage(exact, exact, exact)
+        return Leverage(*[table.apart.round(9)] * 3)
     table = table.distinct()
     # With more than a cell for every eight people, the mean is so high that a few probes show it.
     if len(table.noise) <= np.clip(table.people // 8, ALWAYS_EXACT, MOST_EXACT):
-        exact = _inverted(table).clip(0, 1).round(9)
-        return Leverage(exact, exact, exact)
+        return Leverage(*[_inverted(table).clip(0, 1).round(9)] * 3)
+    if accepts and (hurried or accepts(table.apart)):
+
+        def will_do(least: float) -> bool:
+            return least > 0 and (accepts(table.apart / least) or (hurried and least >= _FAIR))
+
+        if will_do(least := least_eigenvalue(table, will_do, seed)):
+            return Leverage(high := (table.apart / least).clip(0, 1), np.zeros(table.people), high)
     solver = _Solver(table)
     if accepts and not accepts((found := _of_suspects(solver, accepts)).low):
         return found
@@ -120,9 +96,9 @@ def _inverted(table: Counted) -> Floats:
     cells, found = len(table.noise), np.zeros(table.people)
     if not table.matrix.nnz:
         return found
-    start, cell, times = _rows(table)
+    start, cell, times = table.rows
     gram = np.diag(table.noise)
-    _in_parts(np.cumsum(np.bincount(cell, minlength=cells)), lambda a, b: _add_pairs(start, cell, times, a, b, gram))
+    in_parts(np.cumsum(np.bincount(cell, minlength=cells)), lambda a, b: _add_pairs(start, cell, times, a, b, gram))
     scale = gram.diagonal().clip(1) ** -0.5
     gram *= scale
     gram *= scale[:, None]
@@ -131,8 +107,8 @@ def _inverted(table: Counted) -> Floats:
     inverse, kept = lapack.dpotri(factor[:rank, :rank], lower=1, overwrite_c=1)[0].T, order[:rank] - 1
     inverse *= scale[kept]
     inverse *= scale[kept, None]
-    start, cell, times = _rows(Counted(table.matrix[:, kept], table.noise[kept]))
-    _in_parts(start[1:], lambda a, b: _sum_pairs(start[a : b + 1], cell, times, inverse, found[a:b]))
+    start, cell, times = Counted(table.matrix[:, kept], table.noise[kept]).rows
+    in_parts(start[1:], lambda a, b: _sum_pairs(start[a : b + 1], cell, times, inverse, found[a:b]))
     return found
 
 
@@ -140,8 +116,7 @@ class _Solver:
     """Conjugate gradients on XᵀX + noise, for `_PROBES` columns at once."""
 
     def __init__(self, table: Counted) -> None:
-        self.table, (self._start, self._cell, self._times) = table, _rows(table)
-        self.diagonal = (np.bincount(self._cell, self._times**2.0, len(table.noise)) + table.noise).clip(1)
+        self.table, (self._start, self._cell, self._times) = table, table.rows
 
     def multiply(self, weights: Floats) -> tuple[Floats, Floats]:
         """The product, and each person's sum of squares of X times the weights."""
@@ -151,7 +126,7 @@ class _Solver:
             return _there_and_back(start, self._cell, self._times, weights, squares[first:last])
 
         squares = np.empty(self.table.people)
-        return sum(_in_parts(self._start[1:], part), self.table.noise[:, None] * weights), squares
+        return sum(in_parts(self._start[1:], part), self.table.noise[:, None] * weights), squares
 
     def steps(self, wanted: Floats) -> Iterator[Floats]:
         """Ever better weights whose product is `wanted`."""
@@ -159,7 +134,7 @@ class _Solver:
         size = np.ones(_PROBES)
         for _ in range(_MOST_STEPS):
             yield weights
-            scaled, before = left / self.diagonal[:, None], size
+            scaled, before = left / self.table.diagonal[:, None], size
             size = np.einsum("ij,ij->j", left, scaled)
             # One person can be the difference between sums of nearly all the visits. That must not be left unsolved.
             if not (going := size > 1e-3 / len(self._cell)).any():
@@ -176,7 +151,7 @@ class _Solver:
 def _of_suspects(solver: _Solver, accepts: Callable[[Floats], bool]) -> Leverage:
     """A quick try at those in the most and smallest cells. Each step gives a lower bound for them."""
     matrix = solver.table.matrix
-    alone, low = matrix @ (1 / solver.diagonal), np.zeros(solver.table.people)
+    alone, low = matrix @ (1 / solver.table.diagonal), np.zeros(solver.table.people)
     suspects = np.resize(np.argsort(-alone)[:_PROBES], _PROBES)
     traces = matrix[suspects]
     for weights in islice(solver.steps(traces.T.toarray(order="C").astype(float)), _QUICK_STEPS):
@@ -184,20 +159,6 @@ def _of_suspects(solver: _Solver, accepts: Callable[[Floats], bool]) -> Leverage
         if not accepts(low):
             break
     return Leverage(np.maximum(alone * low.sum() / alone[suspects].sum(), low).clip(0, 1), low, np.ones(len(low)))
-
-
-def _rows(table: Counted) -> tuple[Ids, Ids, Ids]:
-    """Where each person's cells start, those cells, and how often they are counted in each."""
-    table.matrix.sort_indices()
-    start, cell, times = table.matrix.indptr, table.matrix.indices, table.matrix.data
-    return start.astype(np.uint32), cell.astype(np.uint32), times.view(np.uint32)
-
-
-def _in_parts(work_so_far: Ids | Keys, do: Callable[[int, int], Any]) -> list[Any]:
-    """Share a range among the cores."""
-    cuts = np.searchsorted(work_so_far, np.linspace(0, work_so_far[-1], core_count() + 1)[1:-1]).tolist()
-    with ThreadPoolExecutor(core_count()) as pool:
-        return list(pool.map(lambda span: do(*span), pairwise([0, *cuts, len(work_so_far)])))
 
 
 @kernel

@@ -22,6 +22,8 @@ from release_audit.settings.sensitive import DURATION
 _FEWEST_ROWS = 4  # that the people must be able to fill
 # Keeping 1% more of the trips is worth rows that are so many percent larger. Tuned on a week of taxi fares.
 _WORTH_OF_KEEPING = 2.5
+# Leverage is exact and quick on few rows. On many it is only bounded, closely enough if they are large.
+_FEW_ROWS, _LARGE, _ROOM_IF_BOUNDED = 5_000, 200, 0.45
 
 
 class Counting(NamedTuple):
@@ -51,7 +53,9 @@ def count(
         before = series.before.estimate if series.releases and series.limits.accept(series.before.estimate) else 0
         room = np.minimum(most, (aim(series.limits, False) - before) / LAYOUT_GAIN) * np.ones(series.people)
         made = np.bincount(space.person[allowed], minlength=series.people)
-        least = release.min_count or _best_size(made, room, least)
+        least = release.min_count or max(_best_size(made, room, least), min(int(made.sum()) // _FEW_ROWS, _LARGE))
+        series.hurried = True
+        room *= _ROOM_IF_BOUNDED if made.sum() > _FEW_ROWS * _LARGE else 1
         allowed = _at_most(space.person, allowed, _caps(room, least), rng)
     rows, row = lay_out(space, allowed, least)
     counted = row != NO_ROW

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from release_audit.aggregates.presence import SAME_DAY, most_on_one_day
+from release_audit.aggregates.presence import SAME_DAY
 from release_audit.aggregates.trips.space import Level, Space
-from release_audit.engine.arrays import gather, number, offsets, pair
-from release_audit.engine.compiled import Ids, Keys, Mask
+from release_audit.engine.arrays import gather, group, number, offsets, ranges, tally_groups
+from release_audit.engine.compiled import Ids, Keys, Mask, kernel, signed
 
 NO_ROW = np.uint32(2**32 - 1)
 
@@ -33,28 +33,28 @@ def lay_out(space: Space, offered: Mask, least: int) -> Layout:
         if level[:3] not in busy:
             if len(left := left[free[left]]) < least:
                 break
-            route = number(space.route_of(level, left)).codes
-            enough = (np.bincount(route) >= least)[route]
-            busy[level[:3]] = left[enough], route[enough]
-        trips, route = busy[level[:3]]
-        still = free[trips]
-        trips, route = busy[level[:3]] = trips[still], route[still]
+            busy[level[:3]] = _busy_routes(space, level, left, least)
+        windows = space.windows[level.time]
+        start, trips = busy[level[:3]]
         if len(trips) < least:
             continue
-        group, _, firsts = number(pair(route, space.window_of(level, trips)))
-        if len(crowds := np.flatnonzero(_are_crowds(space, trips, group, least))):
-            found = _rows(space, level, trips[firsts[crowds]]).with_row_index("group").sort(pl.exclude("group"))
-            numbers = np.full(len(firsts), NO_ROW)
-            numbers[crowds[found["group"].to_numpy()]] = done + np.arange(len(crowds))
-            taken = (numbers := gather(numbers, group)) != NO_ROW
-            row[trips[taken]], free[trips[taken]], done = numbers[taken], False, done + len(crowds)
+        # Each group is some trips of one route in one window.
+        start, trips, (edges, grouped) = _groups(start, trips, free, space.bucket, windows.node, least)
+        busy[level[:3]] = start, trips
+        if len(crowds := np.flatnonzero(_are_crowds(space, edges, grouped, least))):
+            found = _rows(space, level, grouped[edges[crowds]]).with_row_index("group").sort(pl.exclude("group"))
+            crowds = crowds[found["group"].to_numpy()]
+            sizes = np.diff(edges)[crowds]
+            taken = gather(grouped, ranges(edges[crowds], sizes))
+            row[taken], free[taken] = ranges(done + np.arange(len(crowds)), sizes, 0), False
+            done += len(crowds)
             tables.append(found.drop("group"))
     return Layout(pl.concat(tables, rechunk=True), row)
 
 
 def people_in(row: Ids, person: Ids, rows: int) -> Keys:
     """The distinct people in each row."""
-    return np.bincount(number(pair(row, person)).distinct >> 32 if len(row) else row, minlength=rows)
+    return tally_groups(*group(row, person, max(rows, int(row.max(initial=0)) + bool(len(row)))))[0]
 
 
 def _levels(space: Space) -> list[Level]:
@@ -65,15 +65,54 @@ def _levels(space: Space) -> list[Level]:
     return sorted(even, key=lambda level: round(space.size(level), 6))
 
 
-def _are_crowds(space: Space, trips: Ids, group: Ids, least: int) -> Mask:
-    large = np.bincount(group) >= least
-    inside = large[group]
-    group, trips = gather(offsets(large), group[inside]), trips[inside]
+def _busy_routes(space: Space, level: Level, trips: Ids, least: int) -> tuple[Ids, Ids]:
+    """Where the trips of each route with enough of them start, and those trips."""
+    route = number(space.route_of(level, trips)).codes
+    sizes = np.bincount(route)
+    # The quiet ones go into one group at the end, which is cut off.
+    count = int((enough := sizes >= least).sum())
+    start, trips = group(gather(np.where(enough, offsets(enough)[:-1], np.uint32(count)), route), trips, count + 1)
+    return start[:-1], trips[: start[-2]].copy()
+
+
+@kernel
+def _groups(
+    start: Ids, trips: Ids, free: Mask, bucket: Ids, window: Ids, least: int
+) -> tuple[Ids, Ids, tuple[Ids, Ids]]:
+    """The same routes without the trips that are no longer `free`; and their groups of enough trips in one window."""
+    new_start, left = np.zeros(len(start), np.uint32), np.empty(len(trips), np.uint32)
+    edges, grouped = np.zeros(len(trips) // least + 2, np.uint32), np.empty(len(trips), np.uint32)
+    own, sizes, at = np.empty(len(trips), np.uint32), np.zeros(len(window), np.int64), np.full(len(window), -1)
+    routes = groups = 0
+    for route in range(len(start) - 1):
+        first = last = signed(new_start[routes])
+        for i in range(start[route], start[route + 1]):
+            left[last] = trips[i]
+            last += free[trips[i]]
+        if last - first < least:
+            continue
+        routes += 1
+        new_start[routes] = last
+        for i in range(first, last):
+            own[i] = window[bucket[left[i]]]
+        for i in range(first, last):
+            sizes[own[i]] += 1
+        for i in range(first, last):
+            if sizes[own[i]] >= least:
+                if at[own[i]] < 0:
+                    at[own[i]], edges[groups + 1] = edges[groups], edges[groups] + sizes[own[i]]
+                    groups += 1
+                grouped[at[own[i]]] = left[i]
+                at[own[i]] += 1
+        for i in range(first, last):
+            sizes[own[i]], at[own[i]] = 0, -1
+    return new_start[: routes + 1], left[: new_start[routes]], (edges[: groups + 1], grouped[: edges[groups]])
+
+
+def _are_crowds(space: Space, edges: Ids, trips: Ids, least: int) -> Mask:
     if space.day is None:
-        large[large] = people_in(group, gather(space.person, trips), 0) >= least
-    else:
-        large[large] = most_on_one_day(group, gather(space.day, trips), int(large.sum())) >= min(SAME_DAY, least)
-    return large
+        return tally_groups(edges, gather(space.person, trips))[0] >= least
+    return tally_groups(edges, gather(space.day, trips))[1] >= min(SAME_DAY, least)
 
 
 def _rows(space: Space, level: Level, trips: Ids) -> pl.DataFrame:

@@ -6,8 +6,8 @@ import polars as pl
 from release_audit.aggregates.trips.layout import NO_ROW
 from release_audit.aggregates.trips.space import Level, Space
 from release_audit.core.errors import GateError
+from release_audit.engine.arrays import find, gather
 from release_audit.engine.compiled import Ids, Keys
-from release_audit.places import look_up
 
 
 def rows_of(space: Space, table: pl.DataFrame) -> Ids:
@@ -16,13 +16,17 @@ def rows_of(space: Space, table: pl.DataFrame) -> Ids:
     for ranks, rows in _nodes(space, table).group_by(Level._fields, maintain_order=True):
         level, numbers = Level(*ranks), rows["row"].to_numpy()
         *route, window = (rows[f"{name}_node"].to_numpy() for name in Level._fields)
-        keys = pl.Series(_key(space, space.route(level, *route), window))
-        if keys.n_unique() < len(keys):
+        if len(np.unique(keys := _key(space, space.route(level, *route), window))) < len(keys):
             raise GateError("The candidate has a row twice. That is a fault in the form.")
-        left = left[row[left] > numbers[0]]
-        found = look_up(pl.Series(_key(space, space.route_of(level, left), space.window_of(level, left))), keys)
-        trips = left[found.is_not_null().to_numpy()]
-        row[trips] = np.minimum(row[trips], numbers[found.drop_nulls().to_numpy()])
+        left = left[gather(row, left) > numbers[0]]
+        # Most trips are ruled out by their origin or their destination alone.
+        some = left
+        for rung, own, end in zip(level, route, (space.origin, space.destination), strict=False):
+            used = np.isin(space.places.rungs[rung].node, own)
+            some = some if used.all() else some[used[gather(end, some)]]
+        found = find(_key(space, space.route_of(level, some), space.window_of(level, some)), keys)
+        trips = some[inside := found < len(keys)]
+        row[trips] = np.minimum(row[trips], numbers[found[inside]])
     return row
 
 
