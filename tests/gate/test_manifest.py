@@ -1,13 +1,15 @@
 import json
 import re
+import shutil
 from datetime import timedelta
 
 import frictionless
 import polars as pl
 import pytest
 
+from release_audit.gate.verify import verify_release
 from release_audit.store.files import sha256_of
-from tests.scenes import DENSITY, visits
+from tests.scenes import CROWDED, DENSITY, visits
 
 COUNTED = "\n[gate]\nmax_membership_auc = 1.0"
 POLICIES = {
@@ -45,3 +47,17 @@ def test_it_says_how_long_a_pseudonym_really_lasts(scene, precision, pseudonyms,
     folder = scene.extract(visits((30, "AB"), gap=timedelta(days=1))).audit().folder
     assert scene.release["uid"].n_unique() == pseudonyms
     assert re.search(f"pseudonym, new .*{claim}", (scene.home.published / folder / "METHODS.md").read_text())
+
+
+def test_a_copy_is_checked_against_its_manifest_with_no_home(scene, tmp_path):
+    copy = shutil.copytree(scene.home.published / scene.extract(CROWDED).audit().folder, tmp_path / "copy")
+    shutil.rmtree(scene.home.root)
+    assert verify_release(copy, None) == []
+    (copy / "data.csv").write_text("uid\n")
+    assert verify_release(copy, None) == ["data.csv has changed since it was published."]
+
+    manifest = json.loads((copy / "datapackage.json").read_text())
+    for resource in manifest["resources"]:
+        (copy / resource["path"]).unlink()
+    (copy / "datapackage.json").write_text(json.dumps(manifest | {"resources": []}))
+    assert verify_release(copy, None) == ["datapackage.json does not list the table that was audited."]
