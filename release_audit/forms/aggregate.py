@@ -6,11 +6,13 @@ from typing import TypeVar
 
 import polars as pl
 
-from release_audit.aggregates.settings import Aggregate
+from release_audit.aggregates.settings import Aggregate, Private
 from release_audit.core.values import FORMULA
+from release_audit.core.wording import percent
 from release_audit.forms.form import Form
+from release_audit.forms.words import named_in
 from release_audit.places import Geography, Locations
-from release_audit.settings import Policy
+from release_audit.settings import Gate, Policy
 
 A = TypeVar("A", bound=Aggregate)
 
@@ -22,14 +24,15 @@ class AggregateForm(Form[A]):
     def write_more(self, folder: Path, table: pl.LazyFrame, policy: Policy[A], places: Geography) -> dict[str, str]:
         return write_places(folder, named_in(table), places)
 
-
-def named_in(table: pl.LazyFrame) -> pl.Series:
-    return (
-        table.select("^(place|origin|destination)$")
-        .unpivot()
-        .select(pl.col("value").unique().sort())
-        .collect()["value"]
-    )
+    def biases(self, policy: Policy[A]) -> list[str]:
+        biases = []
+        if isinstance(policy.release, Private):
+            biases.append("Noise matters most to small figures. Add up several places or times before you compare any.")
+            if policy.input.unit == "person":
+                biases.append("What one person can add is capped, so the most active people may weigh too little.")
+        if policy.release.typical:
+            biases.append("Dates of one kind are pooled, so holidays and other unusual days are mixed with the rest.")
+        return biases
 
 
 def write_places(
@@ -52,6 +55,20 @@ def describe_figure(policy: Policy[Aggregate], more: str = "") -> dict[str, str]
     pooled = ", on any of the pooled dates" * bool(policy.release.typical)
     figure = {"trips": "Trips"} if policy.input.unit == "trip" else {"people": "Distinct people"}
     return {name: f"{text}{pooled}{more}." for name, text in figure.items()} | describe_days(policy)
+
+
+def describe_membership(gate: Gate, unit: str) -> str:
+    return (
+        f"Shown this table with and without a known {unit}, the strongest of those attacks picks the right one at most "
+        f"{percent(gate.person_auc_limit)} of the time, and at most {percent(gate.max_membership_auc)} on average over "
+        "the most exposed, where a coin gets 50%. This is not differential privacy."
+    )
+
+
+def describe_steps(policy: Policy[Aggregate]) -> list[str]:
+    """The bias of trips that were not recorded as such."""
+    steps = "A trip is the step from one record of a person to their next, so stops in between are missed."
+    return [steps] * (not policy.input.has_ends)
 
 
 def describe_days(policy: Policy[Aggregate]) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Cloaked trajectories: each visit's rectangle, from the person's frozen partition of a public grid."""
 
 from collections.abc import Iterable
-from math import sqrt
+from math import floor, sqrt
 from pathlib import Path
 from types import MappingProxyType
 
@@ -17,19 +17,20 @@ from release_audit.cloaking.settings import Cloaking
 from release_audit.core.clock import with_iso_times
 from release_audit.core.columns import END
 from release_audit.core.errors import InputError, PolicyError
-from release_audit.core.wording import metres
+from release_audit.core.wording import between, metres, percent, share
 from release_audit.forms.screening import by_purpose
 from release_audit.forms.study import Lines, Proposal, Study
 from release_audit.forms.trajectories import Traces
 from release_audit.forms.values import Extract, Placed, Shows
+from release_audit.forms.words import Words
 from release_audit.ingest.catalogue import read_side_table
-from release_audit.places import Geography, Locations, Rectangles, as_places, has_rectangles
+from release_audit.places import EDGES, Geography, Locations, Rectangles, as_places, has_rectangles
 from release_audit.settings import Policy, Pseudonymous
 
 _PARTITIONINGS = {
     "crp": "",
-    "irp": " Each person has a tiling of their own.",
-    "iip": " Each person's private places have rectangles of their own, and other places are single cells.",
+    "irp": " Different people's rectangles may overlap.",
+    "iip": " Only a person's private places are sure to have a large one.",
 }
 
 
@@ -50,8 +51,10 @@ class Cloaked(Traces[CloakedSettings]):
 
     def geography(self, policy: Policy[CloakedSettings], locations: Locations | None) -> Rectangles:
         release = policy.release
-        side_m = release.cell_m / sqrt(release.max_location_probability)
-        return Rectangles(f"{metres(side_m)} rectangles ({release.partitioning})")
+        large, cells = f"rectangles of {_fewest_cells(release):,} or more", f"cells of {metres(release.cell_m)}"
+        if release.partitioning == "iip":
+            return Rectangles(f"{cells}, with {large} around private places (iip)")
+        return Rectangles(f"{large} {cells} ({release.partitioning})")
 
     def freezes(self, release: CloakedSettings) -> str | None:
         """A common tiling has no secret, and follows from the policy."""
@@ -94,14 +97,39 @@ class Cloaked(Traces[CloakedSettings]):
         write_geojson(with_iso_times(table), folder / "data.geojson")
         return {"data.geojson": "The same rows, as polygons."}
 
+    def words(self, table: pl.LazyFrame, policy: Policy[CloakedSettings], places: Geography) -> Words:
+        """Sizes are those of the rows: another system may have made them, and most may be single cells."""
+        shown, cell_m = table.group_by(EDGES).len().collect(), policy.release.cell_m
+        cells, rows = Grid(cell_m).size(shown), shown["len"].to_numpy()
+        sizes = between(*(f"{round(size, 1):,g}" for size in (cells.min(), cells.max())))
+        name = f"rectangles of {sizes} cell{'s' * (sizes != '1')} of {metres(cell_m)}"
+        if single := rows[cells <= 1].sum() / rows.sum():
+            name += f" ({share(single)} of rows are no larger than a cell)"
+        else:
+            usual = np.quantile(cells, 0.5, weights=rows, method="inverted_cdf")
+            name += f" (typically {metres(cell_m * sqrt(usual))} across)"
+        words = super().words(table, policy, Rectangles(name))
+        return words._replace(holds=f"{words.holds} The table has {name}.")
+
+    def biases(self, policy: Policy[CloakedSettings]) -> list[str]:
+        spread = "A visit may be anywhere in its rectangle, so spreading it evenly flattens the busy spots."
+        return [spread, *super().biases(policy)]
+
     def methods(self, policy: Policy[CloakedSettings]) -> tuple[str, str]:
         release, (holds, found) = policy.release, super().methods(policy)
         where = " around a private place" if release.partitioning == "iip" else ""
+        left = f"{_fewest_cells(release):,} or more cells of {metres(release.cell_m)} are left"
+        if release.prior:
+            left += f", of which none has over {percent(release.max_location_probability)} of the publisher's weights"
         return (
             f"{holds} A place is a rectangle.{_PARTITIONINGS[release.partitioning]}",
-            f"{found} Even where a person's rectangles{where} are intersected, no {metres(release.cell_m)} cell "
-            f"is likelier than {release.max_location_probability:g}.",
+            f"{found} Even where a person's rectangles{where} are intersected, {left}. Those cells are not equally "
+            "likely: someone who knows the busy spots may often guess the right one.",
         )
+
+
+def _fewest_cells(release: Cloaking) -> int:
+    return floor(1 / release.max_location_probability + 1e-9)
 
 
 def odds_of(release: Cloaking) -> Odds:

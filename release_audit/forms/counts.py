@@ -12,7 +12,7 @@ from release_audit.aggregates.released import as_released
 from release_audit.aggregates.settings import Counting
 from release_audit.aggregates.trimming import trim
 from release_audit.engine.shards import Runner
-from release_audit.forms.aggregate import AggregateForm, describe_figure
+from release_audit.forms.aggregate import AggregateForm, describe_figure, describe_membership
 from release_audit.forms.form import ExactForm, describe_time, too_little_kept
 from release_audit.forms.past_counts import series_before
 from release_audit.forms.study import Proposal, Study
@@ -80,28 +80,33 @@ class Counts(AggregateForm[CountSettings], ExactForm[CountSettings]):
         return (
             f"{release.form} of {_least(policy):,} or more, {places.name}, by {release.when}"
             + ", sticky noise" * release.sticky_noise
-            + ", exposing visits removed" * release.suppress
+            + ", any exposing visits removed" * release.suppress
         )
 
     def columns(self, policy: Policy[CountSettings], places: Geography) -> dict[str, str]:
         place = places.columns
-        return {"place": place["place"], "datetime": describe_time(policy)} | place | describe_figure(policy)
+        return {"place": place["place"], "datetime": describe_time(policy)} | place | self._figure(policy)
+
+    def _figure(self, policy: Policy[CountSettings]) -> dict[str, str]:
+        return describe_figure(policy, ", with noise" * policy.release.sticky_noise)
 
     def methods(self, policy: Policy[CountSettings]) -> tuple[str, str]:
-        least, who = _least(policy), "a known person"
-        holds = f"Rows with fewer than {least:,} people are left out, so a missing row is not a zero."
+        least = _least(policy)
+        few = f"fewer than {least:,} people"
         if policy.input.unit == "trip":
             few = f"fewer than {least:,} trips, or without {min(SAME_DAY, least)} on one date,"
-            holds, who = f"Rows with {few} are left out, so a missing row is not a zero.", "a known trip"
+        holds = f"Rows with {few} are left out, so a missing row is not a zero."
         if policy.release.sticky_noise:
             holds += " Some just above that are left out too, and the rest have noise with a standard deviation of 1.4."
+        return holds, describe_membership(policy.gate, policy.input.unit)
+
+    def biases(self, policy: Policy[CountSettings]) -> list[str]:
+        biases = ["Leaving out small rows takes most from quiet places and hours, which may vanish altogether."]
         if policy.release.suppress:
-            holds += " Visits that would expose a person are not counted, so figures may be too low."
-        return holds, (
-            f"The strongest of these attacks tells whether {who} is counted in this table with an AUC of at "
-            f"most {policy.gate.person_auc_limit:g}, and of at most {policy.gate.max_membership_auc:g} on average over "
-            "the most exposed, where 0.5 is guessing. This is not differential privacy."
-        )
+            biases.append("Visits that would expose a person are not counted, so figures may be too low.")
+        if policy.input.unit == "person":
+            biases.append("A person counts once in each row that they are in, so a sum of rows is no number of people.")
+        return biases + super().biases(policy)
 
 
 def _least(policy: Policy[CountSettings]) -> int:

@@ -1,7 +1,7 @@
 """Flows: distinct people by origin, destination and time bucket, with the small counts hidden."""
 
 from release_audit.aggregates.presence import Presence
-from release_audit.forms.aggregate import describe_figure
+from release_audit.forms.aggregate import describe_steps
 from release_audit.forms.counts import Counts, CountSettings
 from release_audit.forms.form import describe_time
 from release_audit.forms.values import Placed
@@ -20,8 +20,11 @@ class Flows(Counts):
             if policy.input.has_ends
             else "The place of the next visit, if it is another.",
             "datetime": describe_time(policy, "the departure's"),
-            **describe_figure(policy),
+            **self._figure(policy),
         }
+
+    def biases(self, policy: Policy[CountSettings]) -> list[str]:
+        return super().biases(policy) + describe_steps(policy)
 
 
 FORM = Flows()

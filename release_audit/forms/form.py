@@ -13,6 +13,7 @@ from release_audit.aggregates.settings import Private
 from release_audit.engine.shards import Runner
 from release_audit.forms.study import Proposal, Study
 from release_audit.forms.values import Built, Extract, History, Placed, Shows
+from release_audit.forms.words import Words, common_biases
 from release_audit.places import Cells, Geography, Locations
 from release_audit.settings import Gate, Policy, Release, exactly
 
@@ -53,6 +54,16 @@ class Form(ABC, Generic[S]):
     def members(self, table: pl.DataFrame, policy: Policy[S], places: Geography) -> pl.DataFrame | None:
         """If its rows have wider places of one's own: each `place` that a reader knows to lie in a `label`."""
         return None
+
+    def words(self, table: pl.LazyFrame, policy: Policy[S], places: Geography) -> Words:
+        """What its folder and its report say of a table. Whatever depends on the rows must be read from them here."""
+        holds, found = self.methods(policy)
+        biases = [*self.biases(policy), *common_biases(policy)]
+        return Words(self.summary(policy, places), self.columns(policy, places), holds, found, biases)
+
+    def biases(self, policy: Policy[S]) -> list[str]:
+        """How its tables mislead a reader who takes them at face value."""
+        return []
 
     @abstractmethod
     def summary(self, policy: Policy[S], places: Geography) -> str:

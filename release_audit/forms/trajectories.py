@@ -2,18 +2,24 @@
 
 from collections.abc import Iterable
 from fractions import Fraction
+from pathlib import Path
 from typing import TypeVar
+
+import polars as pl
 
 from release_audit.core.precision import bucket_seconds
 from release_audit.core.wording import share
 from release_audit.engine.shards import Runner
+from release_audit.forms.aggregate import write_places
 from release_audit.forms.form import ExactForm, describe_time, too_little_kept
 from release_audit.forms.screening import by_purpose
 from release_audit.forms.study import Proposal, Study
 from release_audit.forms.values import Built, History, Placed, Shows
+from release_audit.forms.words import Words, named_in
 from release_audit.places import Geography
 from release_audit.protections.suppression import protect
 from release_audit.settings import Attribute, Celled, Policy, Pseudonymous, exactly
+from release_audit.traces.generalise import periods_of
 from release_audit.traces.table import to_table
 
 T = TypeVar("T", bound=Pseudonymous)
@@ -42,8 +48,29 @@ class Traces(ExactForm[T]):
 
     def summary(self, policy: Policy[T], places: Geography) -> str:
         release = policy.release
-        removed = ", rare visits removed" if release.suppress else ""
+        removed = ", any rare visits removed" if release.suppress else ""
         return f"{places.name}, by {release.time_precision}, {_rotation(release)[0]}{removed}"
+
+    def words(self, table: pl.LazyFrame, policy: Policy[T], places: Geography) -> Words:
+        """A table within one day or week has no change of pseudonyms, whatever the policy asks."""
+        words, release = super().words(table, policy, places), policy.release
+        if release.pseudonyms == "per_release":
+            return words
+        if periods_of(table.select(pl.col("datetime").unique()).collect().to_series(), release.pseudonyms).any():
+            many = "A person may have several pseudonyms, so a count of pseudonyms is no number of people."
+            return words._replace(biases=[many, *words.biases])
+        once = super().words(table, policy.with_release(pseudonyms="per_release"), places)
+        return words._replace(summary=once.summary, columns=once.columns)
+
+    def biases(self, policy: Policy[T]) -> list[str]:
+        biases = ["Repeats of a place within a time bucket are one row, and a bucket's rows are in no order of time."]
+        if policy.release.suppress:
+            biases.append("Rare visits are removed, so counts may be too low, most of all in quiet places and hours.")
+        if policy.release.suppress and policy.sensitive_column:
+            biases.append(
+                f"Rare or telling values of `{policy.sensitive_column}` are withheld, so its shares may be off."
+            )
+        return biases
 
     def columns(self, policy: Policy[T], places: Geography) -> dict[str, str]:
         return {
@@ -55,8 +82,6 @@ class Traces(ExactForm[T]):
 
     def methods(self, policy: Policy[T]) -> tuple[str, str]:
         gate, holds = policy.gate, "It has one row for each pseudonym, place and time bucket."
-        if policy.release.suppress:
-            holds += " Rare visits were removed, so counts are too low, most of all in quiet places and hours."
         mean = f" The average risk over people is at most {gate.max_mean_risk}." if gate.max_mean_risk else ""
         return holds, (
             f"Someone who knows {gate.knowledge_length} facts about the visits under one of a person's pseudonyms "
@@ -76,13 +101,20 @@ class Trajectories(Traces[TrajectorySettings]):
     def propose(self, study: Study, policy: Policy[TrajectorySettings]) -> Iterable[Proposal]:
         return (Proposal(*each) for each in by_purpose(study.screened, policy.gate))
 
+    def write_more(
+        self, folder: Path, table: pl.LazyFrame, policy: Policy[TrajectorySettings], places: Geography
+    ) -> dict[str, str]:
+        return write_places(folder, named_in(table), places)
+
 
 def _rotation(release: Pseudonymous) -> tuple[str, str]:
     """Pseudonyms change only between buckets."""
     period = release.pseudonyms.removeprefix("per_")
     if period != "release" and bucket_seconds(release.time_precision) > bucket_seconds(period):
         return "pseudonyms for each bucket", "for each time bucket"
-    return _PSEUDONYMS[release.pseudonyms]
+    short, long = _PSEUDONYMS[release.pseudonyms]
+    straddling = period != "release" and bucket_seconds(period) % bucket_seconds(release.time_precision)
+    return short, long + " in which a time bucket starts" * bool(straddling)
 
 
 def _too_much_withheld(counts: dict[str, int], policy: Policy) -> str | None:

@@ -1,25 +1,35 @@
 """Trips: true counts by origin, destination and window, with each row as fine as its crowd allows."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from release_audit.aggregates.flow_map import flow_map
 from release_audit.aggregates.presence import SAME_DAY
 from release_audit.aggregates.settings import TripSettings
 from release_audit.aggregates.trips.counting import count, median_column
 from release_audit.aggregates.trips.estimate import members_of, plain_flows, plain_load
 from release_audit.core.clock import with_iso_times
 from release_audit.core.errors import PolicyError
-from release_audit.core.wording import cell_width
+from release_audit.core.wording import between, cell_width, minutes, share
+from release_audit.engine.compiled import Keys
 from release_audit.engine.shards import Runner
-from release_audit.forms.aggregate import AggregateForm, describe_days, named_in, write_places
+from release_audit.forms.aggregate import (
+    AggregateForm,
+    describe_days,
+    describe_membership,
+    describe_steps,
+    write_places,
+)
 from release_audit.forms.form import ExactForm, too_little_kept
 from release_audit.forms.past_counts import series_before
 from release_audit.forms.study import Lines, Proposal, Study
 from release_audit.forms.values import Built, History, Placed, Shows
-from release_audit.places import Geography
+from release_audit.forms.words import Words, named_in
+from release_audit.places import Cells, Geography
+from release_audit.places.cells import as_indexes, resolution_of
 from release_audit.places.ladder import ANY
 from release_audit.settings import Policy
 
@@ -72,8 +82,6 @@ class Trips(AggregateForm[TripSettings], ExactForm[TripSettings]):
     def write_more(
         self, folder: Path, table: pl.LazyFrame, policy: Policy[TripSettings], places: Geography
     ) -> dict[str, str]:
-        from release_audit.aggregates.flow_map import flow_map  # Matplotlib takes half a second to import.
-
         rows, within = table.collect(), None
         (flows := plain_flows(rows, places, policy.release)).write_csv(folder / "flows.csv")
         with_iso_times(plain_load(rows, policy).lazy()).sink_csv(folder / "load.csv")
@@ -90,11 +98,38 @@ class Trips(AggregateForm[TripSettings], ExactForm[TripSettings]):
         }
         if drawn := flow_map(flows, places):
             (folder / "map.svg").write_text(drawn, "utf-8")
-            files["map.svg"] = "The busiest links of flows.csv."
+            files["map.svg"] = "A map of the busiest flows in flows.csv."
         return files
 
     def summary(self, policy: Policy[TripSettings], places: Geography) -> str:
         return f"trips, down to {places.name} and by {policy.release.when}"
+
+    def words(self, table: pl.LazyFrame, policy: Policy[TripSettings], places: Geography) -> Words:
+        """The policy's precision is only the finest that a row may have, and often none has it."""
+        words, rows = super().words(table, policy, places), table.collect()
+        if rows.is_empty():
+            return words
+        ends, trips = pl.concat([rows["origin"], rows["destination"]]), rows["trips"].to_numpy()
+        if isinstance(places, Cells):
+            where = f"cells of {_spread(-resolution_of(as_indexes(ends)), np.tile(trips, 2), lambda n: cell_width(-n))}"
+        else:
+            own = places.has(ends)
+            where = places.name if own.all() else f"{'groups of ' * (not own.any())}{places.name}"
+            where += " and groups of them" * (own.any() and not own.all())
+        summary = f"trips between {where}, in windows of {_spread(window_minutes(rows).to_numpy(), trips, minutes)}"
+        summary += policy.release.when.removeprefix(policy.release.time_precision)
+        fine = is_finest(rows["origin"], places) & is_finest(rows["destination"], places)
+        wider = share(int(rows["trips"].filter(~fine).sum()) / int(rows["trips"].sum()))
+        widened = f"Of its trips, {wider} have an end in a wider place than the finest. Quiet routes are widened first."
+        return words._replace(summary=summary, biases=[widened] * (not fine.all()) + words.biases)
+
+    def biases(self, policy: Policy[TripSettings]) -> list[str]:
+        biases = ["A trip that fits no row is not counted, so the quietest routes and hours may be missing."]
+        if policy.input.unit == "person":
+            biases.append("Frequent riders may count for only some of their trips, so figures may be too low.")
+        if policy.inference.places:
+            biases.append("Trips to and from some sensitive places are not counted.")
+        return biases + describe_steps(policy) + super().biases(policy)
 
     def columns(self, policy: Policy[TripSettings], places: Geography) -> dict[str, str]:
         release, medians = policy.recorded, {}
@@ -125,19 +160,29 @@ class Trips(AggregateForm[TripSettings], ExactForm[TripSettings]):
             "Busy routes have fine rows, and quiet ones wider rows. Rows overlap, but a trip is counted in one at "
             "most: the first that could hold it. So rows add up, and a fine row is not all the trips of its route."
         )
-        if policy.inference.places:
-            holds += " Trips to and from some sensitive places are not counted."
         if policy.input.unit == "trip":
             return (
                 holds,
                 f"Every row has at least {least:,} trips, of which {min(SAME_DAY, least)} or more share a date.",
             )
-        return f"{holds} Frequent riders may count for only some of their trips, so figures may be too low.", (
-            f"Every row has the trips of at least {least:,} people. The strongest of these attacks tells whether a "
-            f"known person is counted with an AUC of at most {gate.person_auc_limit:g}, and of at most "
-            f"{gate.max_membership_auc:g} on average over the most exposed, where 0.5 is guessing. This is not "
-            "differential privacy."
-        )
+        return holds, f"Every row has the trips of at least {least:,} people. {describe_membership(gate, 'person')}"
+
+
+def _spread(sizes: Keys, trips: Keys, say: Callable[[int], str]) -> str:
+    """From the least to the most, and that of the median trip."""
+    least, usual, most = (say(int(n)) for n in np.quantile(sizes, [0, 0.5, 1], weights=trips, method="inverted_cdf"))
+    return between(least, most) + f" (typically {usual})" * (least != most)
+
+
+def is_finest(ends: pl.Series, places: Geography) -> pl.Series:
+    """Which ends of rows are at the policy's own precision."""
+    if isinstance(places, Cells):
+        return pl.Series(resolution_of(as_indexes(ends)) == places.resolution)
+    return places.has(ends)
+
+
+def window_minutes(table: pl.DataFrame) -> pl.Series:
+    return (table["until"] - table["datetime"]).dt.total_minutes()
 
 
 FORM = Trips()

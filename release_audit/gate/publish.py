@@ -13,7 +13,7 @@ from release_audit.core.clock import with_iso_times
 from release_audit.core.errors import GateError, HomeError
 from release_audit.gate.case import Case
 from release_audit.gate.judge import VERDICT, judge
-from release_audit.gate.manifest import build_manifest, methods_note
+from release_audit.gate.manifest import about_release, build_manifest, methods_note
 from release_audit.gate.private import ABOUT_BANDS, BANDS
 from release_audit.gate.steps import candidate_of
 from release_audit.store.dossier import CANDIDATE
@@ -120,9 +120,9 @@ def _write_release(folder: Path, case: Case, candidate: Candidate, verdict: Verd
     if BANDS in candidate.private:
         candidate.private[BANDS].write_csv(folder / "bands.csv")
         files["bands.csv"] = ABOUT_BANDS
-    columns = case.form.columns(case.policy, candidate.source.geography)
-    (folder / "METHODS.md").write_text(methods_note(case, columns, files, candidate.hidden, verdict), "utf-8")
-    manifest = build_manifest(folder, case, columns, candidate.hidden, verdict)
+    about = about_release(pl.scan_parquet(content), case, candidate, verdict)
+    (folder / "METHODS.md").write_text(methods_note(about, files), "utf-8")
+    manifest = build_manifest(folder, case, about)
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2), "utf-8")
     for path in (*folder.iterdir(), folder):
         flush(path)

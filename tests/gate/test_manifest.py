@@ -7,7 +7,11 @@ import frictionless
 import polars as pl
 import pytest
 
+from release_audit.gate.case import open_case
+from release_audit.gate.publish import _write_release
+from release_audit.gate.steps import candidate_of
 from release_audit.gate.verify import verify_release
+from release_audit.policy.loading import load_policy
 from release_audit.store.files import sha256_of
 from tests.scenes import CROWDED, DENSITY, visits
 
@@ -41,12 +45,38 @@ def test_it_is_valid_claims_only_what_was_applied_and_hashes_only_what_is_publis
     assert not frictionless.validate(str(folder / "datapackage.json")).valid
 
 
-@pytest.mark.parametrize(("precision", "pseudonyms", "claim"), [("day", 60, "each day"), ("month", 30, "time bucket")])
-def test_it_says_how_long_a_pseudonym_really_lasts(scene, precision, pseudonyms, claim):
+@pytest.mark.parametrize(
+    ("precision", "days", "pseudonyms", "claim"),
+    [
+        ("day", 1, 60, "each day."),
+        ("5h", 1, 60, "each day in which a time bucket starts."),
+        ("month", 40, 60, "for each time bucket."),
+        ("year", 40, 30, "for this release."),
+    ],
+)
+def test_it_says_how_long_a_pseudonym_really_lasts(scene, precision, days, pseudonyms, claim):
     scene.policy(f"[release]\npseudonyms = 'per_day'\ntime_precision = '{precision}'")
-    folder = scene.extract(visits((30, "AB"), gap=timedelta(days=1))).audit().folder
+    folder = scene.extract(visits((30, "AB"), gap=timedelta(days))).audit().folder
     assert scene.release["uid"].n_unique() == pseudonyms
-    assert re.search(f"pseudonym, new .*{claim}", (scene.home.published / folder / "METHODS.md").read_text())
+    assert f"pseudonym, new {claim}" in (scene.home.published / folder / "METHODS.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("licence", "listed"),
+    [("ODbL-1.0", "name"), ("https://example.org/terms", "path"), ("<b>Ours</b>\n# [only](x)", None)],
+)
+def test_it_has_the_publishers_terms_as_text_and_what_it_supersedes(scene, tmp_path, licence, listed):
+    scene.policy(f"[publish]\nlicence = {json.dumps(licence)}\ncontact = '_Data_ | desk'")
+    verdict = scene.extract(CROWDED).audit().model_copy(update={"supersedes": "week-9"})
+    case = open_case(scene.home, scene.key, load_policy(scene.home.policy))
+    (folder := tmp_path / "correction").mkdir()
+    _write_release(folder, case, candidate_of(case), verdict)
+    manifest, note = json.loads((folder / "datapackage.json").read_text()), (folder / "METHODS.md").read_text()
+    assert frictionless.validate(str(folder / "datapackage.json")).valid
+    assert manifest.get("licenses") == (listed and [{listed: licence}])
+    assert [manifest["release_audit"][key] for key in ("licence", "supersedes")] == [licence, "week-9"]
+    assert r"**Contact:** \_Data\_ \| desk" in note and "**Supersedes:** week-9." in note
+    assert (licence if listed else r"\<b\>Ours\</b\> # \[only\](x)") in note
 
 
 def test_a_copy_is_checked_against_its_manifest_with_no_home(scene, tmp_path):

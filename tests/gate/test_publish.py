@@ -40,6 +40,8 @@ def test_a_crowded_extract_is_published_and_passes_again_in_a_fresh_home(scene, 
         "data.csv",
         "data.parquet",
         "datapackage.json",
+        "places.csv",
+        "places.geojson",
     ]
     assert scene.release.columns == ["uid", "datetime", "place", "lat", "lng"]
     assert scene.release.equals(scene.release.sort(pl.all()))
