@@ -17,7 +17,7 @@ def attack(candidate: Candidate, history: History, runner: Runner) -> Result | s
     finding = f"Every row has at least {fewest} trips on one of its dates, and a commuter makes two."
     if lone:
         finding = f"One commuter could have made all the trips of {lone:,} rows, which never have {needed} on one date."
-    return Result.of(not lone, finding, "1/trips on a date", round(1 / fewest, 3), round(1 / needed, 3))
+    return Result.of(not lone, finding, "1/trips on a date", 1 / fewest, 1 / needed)
 
 
 ATTACKER = Attacker(

@@ -10,7 +10,7 @@ from release_audit.aggregates.settings import Private
 from release_audit.attackers.attacker import Attacker
 from release_audit.attackers.candidate import Candidate
 from release_audit.attackers.results import Result
-from release_audit.core.wording import share
+from release_audit.core.wording import percent
 from release_audit.engine.shards import Runner
 from release_audit.forms.past_counts import alike, remembered, series_before
 from release_audit.forms.values import History, Shows
@@ -58,14 +58,12 @@ def attack(candidate: Candidate, history: History, runner: Runner) -> Result:
     if value <= limit and telling.highest_auc > gate.person_auc_limit:
         worst, value, limit = telling, telling.highest_auc, gate.person_auc_limit
     who = "one of the most exposed people" if worst.targets == EXPOSED else "a random person"
-    finding = f"Someone who knows the trace of {who} tells whether they are counted with an AUC of {worst.auc:.3f}"
-    if of_trips:
-        finding = f"Someone who knows a trip tells whether it is counted with an AUC of {worst.auc:.3f}"
-    if worst.auc_low < worst.auc_high:
-        finding += f" (between {worst.auc_low:.3f} and {worst.auc_high:.3f})"
-    finding += (
-        f", where guessing gets 0.5, and catches {share(worst.tpr)} of members for 1% of false alarms. "
-        f"For one {candidate.policy.input.unit} the AUC is up to {telling.highest_auc:.3f}."
+    who = who if value == worst.auc_high else "the person who is easiest to tell"
+    knows, them = ("a trip", "it") if of_trips else (f"the trace of {who}", "them")
+    # Only the figure that decided is given. The others have other limits, and are in the report.
+    finding = (
+        f"Someone who knows {knows}, and sees this table with and without {them}, picks the right one up to "
+        f"{percent(value, limit)} of the time. A coin gets 50%, and the limit is {percent(limit)}."
     )
     if exposure.earlier and worst.attack == COVARIANCE:
         earlier = f"{exposure.earlier} earlier release{'s' * (exposure.earlier > 1)}"

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from release_audit.core.wording import against_limit
 from release_audit.engine.compiled import Ids
 from release_audit.settings import Gate, exactly
 
@@ -48,11 +49,10 @@ class Result(BaseModel):
 
     @property
     def against_limit(self) -> str:
+        """In plain words."""
         if self.value is None:
             return "not measured"
-        if self.limit is None:
-            return f"{self.measure} {self.value:.3g}"
-        return f"{self.measure} {self.value:.3g} {'<=' if self.passed else '>'} {self.limit:g}"
+        return against_limit(self.measure or "", self.value, self.limit, self.passed)
 
     @property
     def severity(self) -> tuple[bool, float, float]:

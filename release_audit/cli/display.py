@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from rich import box
 from rich.console import Console
@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
+    from release_audit.aggregates.settings import Private
     from release_audit.store.home import Home
     from release_audit.store.ledger import Charge, Published
     from release_audit.store.verdict import Verdict
@@ -79,44 +80,37 @@ def show_table(table: Table) -> None:
 
 
 def show_verdict(verdict: "Verdict") -> None:
-    read, kept = verdict.input, verdict.candidate
-    dropped = {
-        "quarantined": "quarantined",
-        "duplicates": "duplicates",
-        "unpaired": "taps without a pair",
-        "too_long": "trips longer than max_gap",
-        "outside_domain": "outside the domain",
-        "left_out": "left out",
-    }
-    notes = "".join(f", {read[name]:,} {label}" for name, label in dropped.items() if read.get(name))
-    trips = f", {read['trips']:,} trips" if "trips" in read and verdict.unit == "person" else ""
-    shown = (
-        f", {kept['trips_shown']:,} of {kept['trips']:,} trips" if "trips" in kept and verdict.unit == "person" else ""
-    )
+    """The decision comes first, and then what it rests on."""
+    from release_audit.core.wording import guarantee
+    from release_audit.report import plain
+
     say(verdict.extract, "bold")
-    say(f"Extract:   {read['rows']:,} rows, {read['people']:,} {verdict.units}{trips}{notes}")
-    say(f"Candidate: {kept['rows']:,} rows, {kept['people']:,} {verdict.units}{shown}")
-    if verdict.unused:
-        say(f"Not used by the form {verdict.release['form']}: {', '.join(verdict.unused)}")
-    crowds = any("smallest_crowd" in result.figures for result in verdict.attackers.values())
-    table = new_table("Attacker", "Result", "Risk and limit", *[">Smallest crowd", ">Unique"] * crowds)
-    for name, result in verdict.attackers.items():
-        crowd, unique = result.figures.get("smallest_crowd"), result.figures.get("share_unique")
-        table.add_row(
-            name,
-            Text(result.outcome, "green" if result.passed else "red"),
-            result.against_limit,
-            *([] if crowd is None else [f"{crowd:,}", f"{unique:.1%}"]),
-            style="bold" if name == verdict.deciding_attacker else None,
-        )
-    show_table(table)
-    if verdict.not_applicable:
-        _console().print(f"Did not apply: {', '.join(verdict.not_applicable)}\n", style="dim")
     say(verdict.headline, "bold green" if verdict.passed else "bold red")
+    if verdict.passed and "epsilon" in verdict.release:
+        from release_audit.forms import form_named
+
+        release = form_named(verdict.release["form"]).settings(**verdict.release)
+        say(guarantee(*cast("Private", release).guarantee, verdict.unit))
     if verdict.caveat and not verdict.passed:
         say(verdict.caveat)
-    if verdict.deciding_attacker and not verdict.passed:
-        say(f"Decided by {verdict.deciding_attacker}: {verdict.attackers[verdict.deciding_attacker].against_limit}.")
+    whole, *steps = plain.reading(verdict)
+    say(f"\nExtract:   {whole.amount}")
+    for step in steps:
+        say(f"           {step.label}: {step.amount}")
+    say(f"Candidate: {plain.size_of(verdict)}")
+    if plain.left_nothing(verdict):
+        say("           The attackers saw the table before suppression.")
+    if verdict.unused:
+        say(f"Not used by the form {verdict.release['form']}: {', '.join(verdict.unused)}")
+    table = new_table("Someone who", "Result", "Found")
+    for name, result in verdict.attackers.items():
+        outcome = Text(result.outcome, "green" if result.passed else "red")
+        style = "bold" if name == verdict.deciding_attacker else None
+        table.add_row(plain.someone_who(name), outcome, result.against_limit, style=style)
+    if verdict.attackers:
+        show_table(table)
+    if (decider := verdict.deciding_attacker) and not verdict.passed:
+        say(f"Decided by someone who {plain.someone_who(decider)} ({decider}).")
 
 
 def show_history(home: "Home", verdicts: "list[Verdict]", releases: "Mapping[str, Published]") -> None:

@@ -1,23 +1,29 @@
 """Writes report.html."""
 
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from release_audit.aggregates.settings import Private
+from release_audit.attackers.membership import Membership
 from release_audit.attackers.registry import ATTACKERS
 from release_audit.core import wording
 from release_audit.core.errors import GateError, PolicyError
 from release_audit.engine.shards import Runner
 from release_audit.forms.values import Shows
+from release_audit.forms.words import period_of
 from release_audit.gate.advice import next_step
 from release_audit.gate.budget import account
 from release_audit.gate.case import Case
 from release_audit.gate.judge import REPORT, evidence_in, judge
 from release_audit.gate.steps import candidate_of
-from release_audit.store.dossier import PROGRAM
+from release_audit.places.gazetteer import CREDIT
+from release_audit.report import charts, plain
+from release_audit.store.dossier import CANDIDATE, PROGRAM
 from release_audit.store.files import write_whole
 from release_audit.store.ledger import Ledger
 from release_audit.store.verdict import Verdict
@@ -37,12 +43,11 @@ _PARTS = {
 
 def write_report(case: Case, runner: Runner, policy_file: Path | None = None) -> Path:
     """Report on the evidence as it stands, whether or not it passes. Only report.html is ever replaced."""
-    from release_audit.report import charts  # Matplotlib takes half a second to import.
-
     verdict, candidate, stored = judge(case), candidate_of(case), case.dossier.read(SUGGESTIONS)
     ever = Suggestions(**stored) if stored else None
-    suggested, drawn = last_suggested(case), verdict.candidate["rows"] > 0
-    parts, measured = [_PARTS[shown] for shown in case.form.shows if shown in _PARTS], dict[str, Any](kept=None)
+    suggested, has_rows = last_suggested(case), verdict.candidate["rows"] > 0 and not plain.left_nothing(verdict)
+    parts = [_PARTS[shown] for shown in case.form.shows if shown in _PARTS]
+    measured: dict[str, Any] = dict.fromkeys(["kept", "areas", "busiest", "accuracy"])
     for part in parts:
         measured |= import_module(f"{__package__}.{part}").context(candidate, verdict, suggested, runner)
     release, places = case.policy.release, candidate.source.geography
@@ -53,41 +58,41 @@ def write_report(case: Case, runner: Runner, policy_file: Path | None = None) ->
         )
         for each in (ever.suggestions if ever else ())
     )
-    environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
-    environment.filters.update(
-        share=wording.share,
-        metres=wording.metres,
-        minutes=wording.minutes,
-        count="{:,}".format,
-        cell_width=wording.cell_width,
-    )
-    page = environment.get_template("report.html").render(
-        measured,
-        parts=parts,
-        usefulness=Truth(candidate.extract.travel, candidate.extract.locations).judge(candidate.reading)
-        if drawn
-        else None,
-        questions=QUESTIONS,
-        verdict=verdict,
-        next_step=next_step(case.home, verdict, policy_file),
-        policy=case.policy,
-        summary=case.form.summary(case.policy, places),
-        columns=case.form.columns(case.policy, places),
-        suppressed=getattr(release, "suppress", False),
-        change=_change(verdict, case.ledger),
-        budget=account(case.ledger, case.policy.budget).summary if isinstance(release, Private) else None,
-        chosen_from_data=isinstance(release, Private) and (release.chosen_from_data or was_suggested),
-        attackers=ATTACKERS,
-        tested=[
-            each.threat
-            for each in ATTACKERS
-            if each.name in verdict.attackers and verdict.attackers[each.name].limit is not None
-        ],
-        suggested=suggested,
-        frontier=charts.frontier(suggested.screened)
-        if suggested and suggested.screened and not candidate.extract.locations
-        else None,
-        version=PROGRAM,
+    table = pl.scan_parquet(case.dossier.content(CANDIDATE, "candidate"))
+    page = (
+        _environment()
+        .get_template("report.html")
+        .render(
+            measured,
+            parts=parts,
+            usefulness=Truth(candidate.extract.travel, candidate.extract.locations).judge(candidate.reading)
+            if has_rows
+            else None,
+            questions=QUESTIONS,
+            verdict=verdict,
+            next_step=next_step(case.home, verdict, policy_file),
+            policy=case.policy,
+            words=case.form.words(table, case.policy, places),
+            period=period_of(table, case.policy),
+            guarantee=wording.guarantee(*release.guarantee, verdict.unit) if isinstance(release, Private) else None,
+            suppressed=getattr(release, "suppress", False),
+            change=_change(verdict, case.ledger),
+            budget=account(case.ledger, case.policy.budget).summary if isinstance(release, Private) else None,
+            chosen_from_data=isinstance(release, Private) and (release.chosen_from_data or was_suggested),
+            attackers=ATTACKERS,
+            of_other_forms=[each.name for each in ATTACKERS if each.excuse(case.form.shows)],
+            tested=[
+                each.threat
+                for each in ATTACKERS
+                if each.name in verdict.attackers and verdict.attackers[each.name].limit is not None
+            ],
+            suggested=suggested,
+            frontier=charts.frontier(suggested.screened)
+            if suggested and suggested.screened and not candidate.extract.locations
+            else None,
+            credit=CREDIT,
+            version=PROGRAM,
+        )
     )
     folder = case.dossier.folder
     name = f"report-{1 + len(list(folder.glob('report-[0-9]*.html')))}-{verdict.decided_at:%Y%m%dT%H%M%SZ}.html"
@@ -95,6 +100,22 @@ def write_report(case: Case, runner: Runner, policy_file: Path | None = None) ->
         write_whole(folder / each, page.encode())
     case.dossier.write(REPORT, {"file": name, "on": evidence_in(verdict)})
     return folder / name
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+    environment.globals.update(plain=plain, between=wording.between)
+    environment.filters.update(
+        share=wording.share,
+        percent=wording.percent,
+        metres=wording.metres,
+        minutes=wording.minutes,
+        count="{:,}".format,
+        cell_width=wording.cell_width,
+        box=wording.box,
+    )
+    return environment
 
 
 def report_suggestions(case: Case, found: Suggestions, policy_file: Path | None) -> Path | None:
@@ -117,8 +138,10 @@ def _change(verdict: Verdict, ledger: Ledger) -> str:
     if last.mean_risk is not None and verdict.mean_risk is not None:
         then, now = wording.share(last.mean_risk), wording.share(verdict.mean_risk)
         risk = f", and the worst attacker's mean risk from {then} to {now}"
-    elif len(aucs := [result.value for result in membership if result and result.value]) == 2:
-        risk = f", and the membership attack's AUC from {aucs[0]:.3f} to {aucs[1]:.3f}"
+    elif len(aucs := [each.value or 0 for each in membership if isinstance(each, Membership)]) == 2:
+        risk = ", and right guesses of who is in the table from {:.1%} to {:.1%}".format(*aucs)
+    if last.unit != verdict.unit:
+        return f"The last extract, {last.extract}, {outcome} under {policy} policy, which counted {last.units}."
     return (
         f"The last extract, {last.extract}, {outcome} under {policy} policy. "
         f"{verdict.units.capitalize()} went from {last.input['people']:,} to {verdict.input['people']:,}{risk}."

@@ -11,12 +11,14 @@ from release_audit.attackers.candidate import Candidate
 from release_audit.attackers.results import Crowds
 from release_audit.attacks.models import MODELS, Model
 from release_audit.core.errors import UnfinishedError
-from release_audit.core.wording import share
 from release_audit.engine.shards import Runner
 from release_audit.engine.visits import Visits
+from release_audit.forms.values import Shows
 from release_audit.places import POSITION
 from release_audit.protections.utility import Utility, Yardstick, measure
 from release_audit.report import charts
+from release_audit.report.areas import Areas, areas_of
+from release_audit.report.plain import Kept, left_nothing
 from release_audit.settings import Celled, Gate
 from release_audit.store.verdict import Verdict
 from release_audit.suggest.findings import Suggestions
@@ -25,7 +27,6 @@ from release_audit.traces.generalise import assign_places, generalise, suppresse
 MOST_TARGETS = 2_000
 RAW = Celled(h3_resolution=12, time_precision="second")
 
-_FEWEST_ON_MAP = 10
 _SEED = 0
 
 
@@ -44,14 +45,14 @@ class Study:
     before: dict[str, dict[str, Exposure]]  # by stage and attacker
     curve_attacker: str
     curve: dict[int, Exposure]  # by knowledge length
-    areas: pl.DataFrame | None  # `place`, `risk` and `removed`, for areas with enough people
+    areas: Areas
     area_resolution: int | None
 
 
 def context(candidate: Candidate, verdict: Verdict, suggested: Suggestions | None, runner: Runner) -> dict[str, Any]:
     found = _study(candidate, verdict, runner)
     points = {stage: (1.0, max(each.mean_risk for each in by.values())) for stage, by in found.before.items() if by}
-    if verdict.mean_risk is not None:
+    if verdict.mean_risk is not None and not left_nothing(verdict):
         points["This candidate"] = found.utility.visits_kept, verdict.mean_risk
     forms = suggested.suggestions if suggested else []
     others = [(form.utility.visits_kept, form.mean_risk or 0) for form in forms if form.utility]
@@ -60,15 +61,13 @@ def context(candidate: Candidate, verdict: Verdict, suggested: Suggestions | Non
         "curve": charts.knowledge_curve(curve, candidate.policy.gate.knowledge_length),
         "risk_and_utility": charts.risk_and_utility(points, others),
     }
-    if found.areas is not None and len(found.areas):
-        drawn |= {column: charts.hexagon_map(found.areas, column) for column in ("risk", "removed")}
     return {
         "study": found,
         "charts": drawn,
-        "kept": f"{share(found.utility.visits_kept)} of visits, {share(found.utility.people_kept)} of people",
+        "kept": Kept(found.utility.visits_kept, "visits", found.areas.sampled),
+        "areas": found.areas,
         "after": {name: _exposure_in(verdict, name) for name in verdict.attackers},
         "most_targets": MOST_TARGETS,
-        "fewest_on_map": fewest_on_map(candidate.policy.gate),
     }
 
 
@@ -76,6 +75,8 @@ def _study(candidate: Candidate, verdict: Verdict, runner: Runner) -> Study:
     policy, source, locations = candidate.policy, candidate.source, candidate.extract.locations
     yardstick = Yardstick(candidate.extract.visits, locations)
     compared = yardstick.compare(candidate.traces, source.place, source.places, policy.recorded)
+    if left_nothing(verdict):
+        compared = compared.with_columns(pseudonym=pl.lit(None, pl.UInt32))
 
     raw = generalise(*assign_places(yardstick.visits, RAW.h3_resolution, locations), RAW, policy.sensitive_column)
     placed = yardstick.visits.drop(POSITION, strict=False).with_columns(compared["own_place"].alias("place"))
@@ -97,13 +98,14 @@ def _study(candidate: Candidate, verdict: Verdict, runner: Runner) -> Study:
             _exposure_in(verdict, model.name) if length == k else _expose(model, candidate.traces.visits, gate, runner)
         ):
             curve[length] = found
-    areas = None
-    if yardstick.area_resolution is not None:
-        with suppress(UnfinishedError):
-            risk = coarsened.people.to_frame().with_columns(
-                risk=1 / model.person_crowds(coarsened.visits, policy.gate, runner)
-            )
-            areas = _areas(compared.join(risk, "person"), yardstick, policy.gate)
+    visits = compared.select("person", "lat", "lng", lost=pl.col("pseudonym").is_null().cast(pl.Float64))
+    if locations is not None and Shows.RECTANGLES not in candidate.shows:
+        visits = visits.with_columns(locations.table["place"].gather(yardstick.visits["location"]))
+    with suppress(UnfinishedError):
+        risk = 1 / model.person_crowds(coarsened.visits, policy.gate, runner)
+        visits = visits.join(coarsened.people.to_frame().with_columns(risk=risk), "person", "left")
+    sampled = len(yardstick.visits) < len(candidate.extract.visits)
+    areas = areas_of(visits, source.geography, policy.gate, "visits", sampled)
     return Study(
         yardstick.visits["person"].n_unique(),
         measure(compared),
@@ -127,15 +129,3 @@ def _expose(model: Model, visits: Visits, gate: Gate, runner: Runner) -> Exposur
         crowds = model.person_crowds(visits, gate, runner, targets)
         return Exposure(float(np.mean(crowds < gate.crowd)), float(np.mean(1 / crowds)))
     return None
-
-
-def fewest_on_map(gate: Gate) -> int:
-    return max(gate.crowd, _FEWEST_ON_MAP)
-
-
-def _areas(compared: pl.DataFrame, yardstick: Yardstick, gate: Gate) -> pl.DataFrame:
-    areas = compared.group_by("area").agg(
-        pl.mean("risk"), people=pl.n_unique("person"), removed=pl.col("pseudonym").is_null().mean()
-    )
-    shown = areas.filter(pl.col("people") >= fewest_on_map(gate)).sort("area")
-    return shown.select("risk", "removed", place=yardstick.areas[1]["place"].gather(shown["area"]))

@@ -29,7 +29,7 @@ def test_it_loads_nothing_and_maps_no_small_group(scene):
     scene.extract(RISKY).materialize()
     assert not re.findall(r"<script|<link|<img|src=|href=\"(?!#)|url\((?!#)", scene.report)
     # Five areas have visits, but only one person went to the fifth.
-    assert len(re.findall(r"stroke: #999999", scene.report)) == 2 * 4
+    assert len(re.findall(r'class="place"', scene.report)) == 2 * 4
 
 
 def test_places_without_positions_have_no_map(scene):
