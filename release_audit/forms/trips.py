@@ -102,7 +102,7 @@ class Trips(AggregateForm[TripSettings], ExactForm[TripSettings]):
         return files
 
     def summary(self, policy: Policy[TripSettings], places: Geography) -> str:
-        return f"trips, down to {places.name} and by {policy.release.when}"
+        return f"trips, no finer than {places.name} and by {policy.release.when}"
 
     def words(self, table: pl.LazyFrame, policy: Policy[TripSettings], places: Geography) -> Words:
         """The policy's precision is only the finest that a row may have, and often none has it."""

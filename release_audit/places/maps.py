@@ -64,7 +64,7 @@ def draw_map(
         _draw_degrees(outer, panel, frame)
         centres = frame.place(np.array([(mark.lng, mark.lat) for mark in marks]))
         middle, most = np.array([frame.width, frame.height]) / 2, max(mark.weight for mark in marks) or 1
-        near = np.flatnonzero((abs(centres - middle) < 2 * middle).all(axis=1))
+        near = np.flatnonzero((abs(centres - middle) < 2 * middle).all(axis=1)).tolist()
         for each in near:
             size = 1 if marks[each].rank else (marks[each].weight / most) ** 0.5
             _draw_mark(panel, [frame.place(ring) for ring in outlines[each]], centres[each], marks[each].colour, size)
@@ -102,12 +102,12 @@ def position(lat: float, lng: float) -> str:
 
 
 def _panels(marks: Sequence[Mark], corners: Sequence[Floats], flows: Sequence[Flow]) -> list[set[int]]:
-    framed = np.flatnonzero([mark.framed for mark in marks])
+    framed = [each for each, mark in enumerate(marks) if mark.framed]
     lat, lng, weight = np.array([(mark.lat, mark.lng, mark.weight) for mark in marks if mark.framed]).T
     width_m = np.array([np.ptp(corners[each][:, 1]) for each in framed]) * gazetteer.DEGREE_M
     ends = np.searchsorted(framed, [*zip(framed, framed, strict=True), *(flow[:2] for flow in flows)])
     weight = np.concatenate([weight, [2 * flow.weight for flow in flows]]) + 1e-9
-    return [set(framed[panel].tolist()) for panel in panels_of(lat, lng, width_m, ends, weight)]
+    return [{framed[each] for each in panel} for panel in panels_of(lat, lng, width_m, ends, weight)]
 
 
 def _frame(corners: Sequence[Floats], members: Iterable[int], tallest: float) -> Frame:

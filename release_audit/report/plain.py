@@ -92,8 +92,10 @@ def protecting(verdict: Verdict) -> list[Step]:
     """What the form did with the rest."""
     size, steps = verdict.candidate, list[tuple[str, int, str, bool]]()
     if "generalised_rows" in size:
-        steps += [("Coarsened, with repeats merged", size["generalised_rows"], "record", False)]
-        steps += [("Suppressed", size["suppressed_rows"], "record", True)]
+        noun = "trip" if verdict.release["form"] == "flows" else "visit"
+        ends = ". Each end of a trip is a visit" * (noun == "visit" and "trips" in verdict.input)
+        steps += [(f"Coarsened, with repeats merged{ends}", size["generalised_rows"], noun, False)]
+        steps += [("Suppressed", size["suppressed_rows"], noun, True)]
     if "hidden_rows" in size:
         steps += [("Counted", size["rows"] + size["hidden_rows"], "row", False)]
         steps += [("Hidden", size["hidden_rows"], "row", True)]

@@ -92,3 +92,12 @@ def test_own_places_without_positions_are_ranked_by_name(scene):
     stops = travellers((30, "AA"), (15, "B"), (15, "AB")).select("uid", "datetime", place=1 + (pl.col("lat") > 48.88))
     scene.policy(f"[release]\nform = 'counts'\nlocations = 'stops.csv'\n{UNLIMITED}").extract(stops).run()
     assert "<b>1.</b> &lt;i&gt;Mill" in scene.report and "There is no map" in scene.report
+
+
+def test_a_knot_of_flows_gets_a_close_up():
+    at = [(48.85 + n % 2 * 0.004, 2.35 + n // 2 * 0.006) for n in range(4)] + [(49.0, 2.5)]
+    stops = Locations(pl.DataFrame([(str(n), *each) for n, each in enumerate(at)], ["id", "lat", "lng"], orient="row"))
+    flows = [(str(a), str(b), 50) for a in range(4) for b in range(5) if a != b]
+    page = fromstring(flow_map(pl.DataFrame(flows, ["origin", "destination", "trips"], orient="row"), stops))
+    whole, close = (len(panel.findall("*[@class='flow']")) for panel in page.iterfind(f"{SVG}g/{SVG}svg"))
+    assert whole == 16 and 8 <= close <= 12
