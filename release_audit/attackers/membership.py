@@ -89,8 +89,9 @@ def _self_check(candidate: Candidate) -> Result:
         return Result(passed=False, finding="The form claims noise, but the gate ran no mechanism and charged nothing.")
     found = check(candidate.mechanism, *release.guarantee)
     finding = (
-        f"Someone who knows everyone else's trace detects a planted, busy person with an AUC of {found.auc:.3f}, "
-        f"where guessing gets 0.5 and this budget allows {min(found.expected_auc, found.ceiling):.3f}."
+        f"Someone who knows everyone else's trace tells whether a planted, busy person is there "
+        f"{percent(found.auc)} of the time, "
+        f"where guessing gets 50% and this budget allows {percent(min(found.expected_auc, found.ceiling))}."
     )
     if found.largest_contribution > 1:
         finding = "One person can add more to a measurement than its noise hides, which is a fault in release-audit."

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from release_audit.engine.compiled import Ids, Keys, kernel, prefetch, signed, step
+from release_audit.engine.compiled import Ids, Keys, inline, kernel, prefetch, signed, step
 from release_audit.engine.shards import ALLOWED, SPENT
 
 # A record holds its item; the last record before it with that item, plus 1; its profile; and
@@ -20,6 +20,7 @@ _RECORD, _PROFILE, _FROM, _TO = range(4)
 _LOOKAHEAD = 12
 _FIRST_SAMPLE = 32
 _SCAN = np.uint64(48)
+_LOOK_UP = 16  # steps of a scan that cost as much as finding one record
 
 
 class Sequences(NamedTuple):
@@ -35,6 +36,10 @@ class Sequences(NamedTuple):
     roots: Ids  # the items, rarest first
     root_start: Ids  # for each item, its first record in each profile
     root_match: Ids
+    # A profile with more records than `long` is not scanned, but searched in these: each item's records, if any is so.
+    long: int
+    item_start: Ids
+    item_record: Ids
 
 
 class _Tallies(NamedTuple):
@@ -49,6 +54,8 @@ class _Tallies(NamedTuple):
     touched: Ids  # the items with any match
     grow: Ids  # the items to extend the pattern by: first all that askers need, then those that a sample left open
     size: Ids  # the `matches` of those
+    asked: Ids  # the items that askers have next, where some match is long
+    some: Ids  # those of them that one match has
 
 
 @kernel
@@ -73,9 +80,9 @@ def link(start: Ids, item: Ids, item_count: int) -> tuple[Ids, Ids, Ids, Ids]:
 def narrow(sequences: Sequences, k: int, first: int, last: int, crowds: Ids, meter: Keys) -> None:
     """Lower `crowds` to the smallest that the patterns of up to k items with the given roots reach."""
     items = len(sequences.roots)
-    matches, crowd, last_person, needed, touched, grow, size = np.zeros((7, items + 1), np.uint32)
+    matches, crowd, last_person, needed, touched, grow, size, asked, some = np.zeros((9, items + 1), np.uint32)
     cursor, begin = np.zeros((2, items), np.int64)
-    tallies = _Tallies(matches, crowd, last_person, needed, cursor, begin, touched, grow, size)
+    tallies = _Tallies(matches, crowd, last_person, needed, cursor, begin, touched, grow, size, asked, some)
     stack = np.empty((1 + len(sequences.person) + (k - 2) * len(sequences.latest), 4), np.uint32)
     todo = np.empty((k * items + 1, 5), np.int64)
     _narrow(sequences, tallies, stack, todo, sequences.roots[first:last], k, crowds, meter)
@@ -120,10 +127,13 @@ def _walk(
             for i in range(len(here)):
                 askers += crowds[here[i, _PROFILE]] > 1
             few = 8 * askers < len(here)
+            asked = (
+                _list_asked(sequences, tallies, here, crowds) if len(sequences.item_record) else len(sequences.roots)
+            )
             if sampled >= 0 or (few and left == 1):
-                touched, short = _count_needed(sequences, tallies, here, crowds, meter)
+                touched, short = _count_needed(sequences, tallies, here, crowds, asked, meter)
             else:
-                touched = short = _count_all(sequences, tallies, here, meter)
+                touched = short = _count_all(sequences, tallies, here, asked, meter)
             if sampled >= 0:
                 tallies.grow[growing] = sampled
                 growing += short > 0
@@ -143,7 +153,7 @@ def _walk(
         for item in tallies.grow[:growing]:
             tallies.cursor[item] = tallies.begin[item] = top
             top += tallies.size[item]
-        meter[SPENT] += _extend(sequences, tallies, here, reach, crowds, stack)
+        meter[SPENT] += _extend(sequences, tallies, here, reach, growing, crowds, stack)
         for item in tallies.grow[:growing]:
             begin, end, tallies.cursor[item] = tallies.begin[item], tallies.cursor[item], 0
             some = end - begin < tallies.size[item]
@@ -152,13 +162,52 @@ def _walk(
 
 
 @step
-def _count_all(sequences: Sequences, tallies: _Tallies, here: Ids, meter: Keys) -> int:
+def _list_asked(sequences: Sequences, tallies: _Tallies, here: Ids, crowds: Ids) -> int:
+    count = 0
+    for i in range(len(here)):
+        if crowds[here[i, _PROFILE]] > 1:
+            for item in sequences.latest[here[i, _FROM] : here[i, _TO]]:
+                tallies.asked[count] = item
+                count += tallies.needed[item] == 0
+                tallies.needed[item] = 1
+    for item in tallies.asked[:count]:
+        tallies.needed[item] = 0
+    return count
+
+
+@step
+def _next_record(sequences: Sequences, item: int, record: int, profile: int) -> int:
+    """A profile's first record with an item after another record, or 0."""
+    low, end = signed(sequences.item_start[item]), signed(sequences.item_start[item + 1])
+    high = end
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if sequences.item_record[middle] <= record else (low, middle)
+    found = signed(sequences.item_record[low]) if low < end else 0
+    return found if found < sequences.start[profile + 1] else 0
+
+
+@inline
+def _nexts(sequences: Sequences, tallies: _Tallies, here: Ids, i: int, asked: int) -> Ids:
+    """The items that can extend a match. If it has far more than the askers do, only theirs."""
+    nexts: Ids = sequences.latest[here[i, _FROM] : here[i, _TO]]
+    if len(nexts) > _LOOK_UP * asked:
+        count = 0
+        for item in tallies.asked[:asked]:
+            tallies.some[count] = item
+            count += _next_record(sequences, item, here[i, _RECORD], here[i, _PROFILE]) > 0
+        nexts = tallies.some[:count]
+    return nexts
+
+
+@step
+def _count_all(sequences: Sequences, tallies: _Tallies, here: Ids, asked: int, meter: Keys) -> int:
     """Count each next item's matches and people, and return how many items have any."""
     matches, crowd, touched, latest = tallies.matches, tallies.crowd, tallies.touched, sequences.latest
     count = steps = 0
     for i in range(len(here)):
         prefetch(latest, here[min(i + _LOOKAHEAD, len(here) - 1), _FROM])
-        nexts = latest[here[i, _FROM] : here[i, _TO]]
+        nexts = _nexts(sequences, tallies, here, i, asked)
         steps += 8 + len(nexts)
         for item in nexts:
             if not matches[item]:
@@ -178,7 +227,9 @@ def _count_all(sequences: Sequences, tallies: _Tallies, here: Ids, meter: Keys) 
 
 
 @step
-def _count_needed(sequences: Sequences, tallies: _Tallies, here: Ids, crowds: Ids, meter: Keys) -> tuple[int, int]:
+def _count_needed(
+    sequences: Sequences, tallies: _Tallies, here: Ids, crowds: Ids, asked: int, meter: Keys
+) -> tuple[int, int]:
     """Count people on the askers' next items only, and no further than the askers' crowds.
 
     Returns how many items those are, and how many of them fall short.
@@ -195,7 +246,7 @@ def _count_needed(sequences: Sequences, tallies: _Tallies, here: Ids, crowds: Id
     for i in range(len(here)):
         if not short:
             break
-        who, nexts = sequences.person[here[i, _PROFILE]] + 1, sequences.latest[here[i, _FROM] : here[i, _TO]]
+        who, nexts = sequences.person[here[i, _PROFILE]] + 1, _nexts(sequences, tallies, here, i, asked)
         steps += 8 + len(nexts)
         for item in nexts:
             if needed[item] and tallies.last_person[item] != who:
@@ -237,15 +288,25 @@ def _covered(sequences: Sequences, here: Ids, asker: int, left: int, best: int) 
     people, last_person = 0, -1
     for i in range(len(here)):
         p, found = here[i, _PROFILE], 0
-        for record in range(here[i, _RECORD] + 1, sequences.start[p + 1]):
-            found += found < len(rest) and records[record, ITEM] == rest[found, ITEM]
+        if sequences.start[p + 1] - sequences.start[p] > sequences.long:
+            at = signed(here[i, _RECORD])
+            for item in rest[:, ITEM]:
+                at = _next_record(sequences, item, at, p)
+                if not at:
+                    break
+                found += 1
+        else:
+            for record in range(here[i, _RECORD] + 1, sequences.start[p + 1]):
+                found += found < len(rest) and records[record, ITEM] == rest[found, ITEM]
         if found == len(rest) and sequences.person[p] != last_person:
             people, last_person = people + 1, signed(sequences.person[p])
     return people >= best
 
 
 @step
-def _extend(sequences: Sequences, tallies: _Tallies, here: Ids, reach: int, crowds: Ids, stack: Ids) -> int:
+def _extend(
+    sequences: Sequences, tallies: _Tallies, here: Ids, reach: int, growing: int, crowds: Ids, stack: Ids
+) -> int:
     """Extend the first `reach` matches, and all the askers', by each marked item. Returns the steps taken."""
     records, cursor, steps = sequences.records, tallies.cursor, 0
     for i in range(len(here)):
@@ -253,6 +314,14 @@ def _extend(sequences: Sequences, tallies: _Tallies, here: Ids, reach: int, crow
             continue
         prefetch(records, 4 * here[min(i + _LOOKAHEAD, len(here) - 1), _RECORD] + 4)
         wanted, profile, first, last = 0, here[i, _PROFILE], here[i, _FROM], here[i, _TO]
+        if sequences.start[profile + 1] - sequences.start[profile] > sequences.long:
+            for item in tallies.grow[:growing]:
+                found = np.uint64(_next_record(sequences, item, here[i, _RECORD], profile))
+                if found:
+                    _write_match(stack, np.uint64(cursor[item]), found, profile, first, records[found, AHEAD])
+                    cursor[item] += 1
+            steps += _LOOK_UP * growing
+            continue
         for item in sequences.latest[first:last]:
             wanted += cursor[item] != 0
         record = after = np.uint64(here[i, _RECORD] + 1)

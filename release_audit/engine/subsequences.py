@@ -11,6 +11,8 @@ from release_audit.engine.shards import Runner
 from release_audit.engine.subsequence_kernel import PREVIOUS, Sequences, link, narrow
 from release_audit.engine.subsets import smallest_multiset_crowds
 
+LONG = 8_192  # records of one profile
+
 
 def smallest_subsequence_crowds(profiles: Profiles, k: int, asked: Mask, runner: Runner) -> Ids:
     """Each `asked` profile's smallest crowd over its subsequences of k items; upper bounds for others."""
@@ -27,6 +29,8 @@ def smallest_subsequence_crowds(profiles: Profiles, k: int, asked: Mask, runner:
     records, latest_start, latest, latest_record = link(held.start, held.item, held.item_count)
     firsts = np.flatnonzero(records[:, PREVIOUS] == 0).astype(np.uint32)
     root_start, root_match = group(gather(held.item, firsts), firsts, held.item_count)
+    indexed = held.item if held.sizes.max() > LONG else held.item[:0]
+    item_start, item_record = group(indexed, np.arange(len(indexed), dtype=np.uint32), held.item_count)
     sequences = Sequences(
         rotating=held.people < len(held),
         start=held.start,
@@ -38,6 +42,9 @@ def smallest_subsequence_crowds(profiles: Profiles, k: int, asked: Mask, runner:
         roots=np.argsort(np.diff(root_start), kind="stable").astype(np.uint32),
         root_start=root_start,
         root_match=root_match,
+        long=LONG,
+        item_start=item_start,
+        item_record=item_record,
     )
     # Pairs are cheap, and settle profiles that a deeper search would reach only late.
     for length in sorted({2, min(k, int(held.sizes[unsettled].max()))}):

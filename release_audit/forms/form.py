@@ -41,7 +41,7 @@ class Form(ABC, Generic[S]):
 
     def place(self, extract: Extract, policy: Policy[S], frozen: pl.DataFrame | None) -> Placed[S]:
         geography = self.geography(policy, extract.locations)
-        return Placed(extract, policy, geography, *geography.locate(extract.visits))
+        return Placed(extract, policy, geography, *extract.located(geography))
 
     def propose(self, study: Study, policy: Policy[S]) -> Iterable[Proposal]:
         """Settings of this form that may pass, for `suggest` to try."""

@@ -17,7 +17,7 @@ from release_audit.core.periods import Span
 from release_audit.engine.compiled import Mask
 from release_audit.engine.numbering import number_column, number_rows
 from release_audit.ingest.steps import Travel
-from release_audit.places import POSITION, Geography, Locations
+from release_audit.places import POSITION, Cells, Geography, Locations
 from release_audit.places.sensitive import sensitive_among
 from release_audit.settings import Policy, Release
 from release_audit.settings.policy import R
@@ -46,6 +46,18 @@ class Extract:
     @property
     def visits(self) -> pl.DataFrame:
         return self.travel.visits
+
+    def located(self, geography: Geography) -> tuple[pl.Series, pl.DataFrame]:
+        """Each visit's row in a table of places, and that table. `suggest` asks for the same cells again and again."""
+        if not isinstance(geography, Cells):
+            return geography.locate(self.visits)
+        if geography not in self._in_cells:
+            self._in_cells[geography] = geography.locate(self.visits)
+        return self._in_cells[geography]
+
+    @cached_property
+    def _in_cells(self) -> dict[Cells, tuple[pl.Series, pl.DataFrame]]:
+        return {}
 
 
 @dataclass(frozen=True, eq=False)

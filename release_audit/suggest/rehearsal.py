@@ -5,6 +5,7 @@ from datetime import date
 from typing import Any
 
 from release_audit.aggregates.closeness import accuracy_of
+from release_audit.aggregates.released import FIGURE
 from release_audit.attackers.candidate import Candidate, spans_of
 from release_audit.attackers.registry import ATTACKERS
 from release_audit.attackers.results import Crowds, Result
@@ -39,10 +40,7 @@ def rehearse(study: Study, history: History, lines: Lines) -> Suggestion | None:
     text = [f"{key} = {value if isinstance(value, date) else json.dumps(value)}" for key, value in lines.items()]
     if unmet := ungiven(given):
         text.append(f"# and remove {', '.join(unmet)}")
-    summary = form.summary(given, form.geography(given, study.extract.locations))
-    return figures and Suggestion(
-        summary=summary, release=lines, policy_lines="\n".join(["[release]", *text]), **figures
-    )
+    return figures and Suggestion(release=lines, policy_lines="\n".join(["[release]", *text]), **figures)
 
 
 def _attacked(form: Any, study: Study, policy: Policy, history: History) -> Any:
@@ -57,12 +55,12 @@ def _attacked(form: Any, study: Study, policy: Policy, history: History) -> Any:
         results.append(result := attacker.excuse(form.shows) or attacker.run(candidate, history, runner))
         if isinstance(result, Result) and not result.passed:
             return None
-    figures = {"rows": len(table), "usefulness": study.truth.judge(candidate.reading)}
+    figures = _described(form, study, candidate.reading) | {"rows": len(table)}
     if Shows.TRIPS in form.shows:
         return figures | {"kept": f"{share(built.counts['trips_shown'] / built.counts['trips'])} of trips"}
     if Shows.TRACES not in form.shows:
-        accuracy = accuracy_of(built.private["compared"])
-        return figures | {"accuracy": accuracy, "kept": f"{share(accuracy.shown)} of visits"}
+        kept = min(table.select(FIGURE.sum()).item() / built.counts["generalised_rows"], 1)
+        return figures | {"accuracy": accuracy_of(built.private["compared"]), "kept": f"{share(kept)} of visits"}
     crowds = [result for result in results if isinstance(result, Crowds)]
     risks = {"max_risk": max(each.max_risk for each in crowds), "mean_risk": max(each.mean_risk for each in crowds)}
     utility = measure(study.yardstick.compare(candidate.traces, placed.place, placed.places, policy.recorded))
@@ -79,5 +77,10 @@ def _drawn(form: Any, study: Study, policy: Any, _history: History) -> Any:
     # The real draw will be another, so this one must pass with room to spare.
     if too_noisy(noise_share / _ROOM_FOR_NOISE, policy):
         return None
-    usefulness = study.truth.judge(Reading(table, policy, form.geography(policy, extract.locations)))
-    return {"rows": len(table), "accuracy": accuracy_of(mechanism.beside_truth(data, table)), "usefulness": usefulness}
+    figures = _described(form, study, Reading(table, policy, form.geography(policy, extract.locations)))
+    return figures | {"rows": len(table), "accuracy": accuracy_of(mechanism.beside_truth(data, table))}
+
+
+def _described(form: Any, study: Study, reading: Reading) -> dict[str, Any]:
+    words = form.words(reading.table.lazy(), reading.policy, reading.geography)
+    return {"summary": words.summary, "usefulness": study.truth.judge(reading)}

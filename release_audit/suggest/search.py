@@ -1,14 +1,18 @@
 """The whole search, for one extract."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from typing import cast
 
+from threadpoolctl import threadpool_limits
+
 from release_audit.aggregates.settings import Private
 from release_audit.core.periods import visited
+from release_audit.engine.shards import core_count
 from release_audit.forms import FORMS, form_named
 from release_audit.forms.study import Proposal, Study
-from release_audit.forms.values import Shows
+from release_audit.forms.values import History, Shows
 from release_audit.gate.budget import overspending
 from release_audit.gate.case import Case
 from release_audit.gate.overlap import before, overlap_objections, overlapping, republishing
@@ -37,20 +41,14 @@ def suggest_forms(case: Case, progress: Callable[[str, float], None]) -> Suggest
         case.policy, releases, case.extract, overlaps
     )
     notes = [f"Only a private form can be published as things stand. {obstacle}" for obstacle in obstacles]
-    tried, met = dict[str, Suggestion | None](), set[str]()
-    for done, name in enumerate(FORMS):
-        progress(f"trying {name}", done / len(FORMS))
-        for proposal in (each for each in _proposals(case, study, name) if each.unless not in met):
-            for lines in ({"form": name} | each for each in proposal.tries[:TRIES]):
-                if str(lines) not in tried:
-                    tried[str(lines)] = rehearse(study, history, lines)
-                if suggestion := tried[str(lines)]:
-                    suggestion.purposes.append(proposal.purpose)
-                    met.add(proposal.purpose)
-                    break
-            else:
-                notes += filter(None, [proposal.otherwise])
-    found = sorted(filter(None, tried.values()), key=lambda each: each.usefulness.score if each.usefulness else 1)
+    progress("trying each form", 0)
+    with ThreadPoolExecutor(core_count()) as pool, threadpool_limits(1):
+        searches = [pool.submit(_search, case, study, history, name) for name in FORMS]
+        for done, _ in enumerate(as_completed(searches), 1):
+            progress("trying each form", done / len(FORMS))
+    notes += [note for search in searches for note in search.result()[1]]
+    found = [each for search in searches for each in search.result()[0]]
+    found.sort(key=lambda each: each.usefulness.score if each.usefulness else 1)
     return Suggestions(
         extract=case.extract,
         policy_sha256=premises(case.given),
@@ -58,6 +56,22 @@ def suggest_forms(case: Case, progress: Callable[[str, float], None]) -> Suggest
         screened=study.screened,
         notes=list(dict.fromkeys(notes)),
     )
+
+
+def _search(case: Case, study: Study, history: History, name: str) -> tuple[list[Suggestion], list[str]]:
+    """One form's suggestions, and notes on the purposes that it cannot meet."""
+    tried, met, notes = dict[str, Suggestion | None](), set[str](), list[str]()
+    for proposal in (each for each in _proposals(case, study, name) if each.unless not in met):
+        for lines in ({"form": name} | each for each in proposal.tries[:TRIES]):
+            if str(lines) not in tried:
+                tried[str(lines)] = rehearse(study, history, lines)
+            if suggestion := tried[str(lines)]:
+                suggestion.purposes.append(proposal.purpose)
+                met.add(proposal.purpose)
+                break
+        else:
+            notes += filter(None, [proposal.otherwise])
+    return list(filter(None, tried.values())), notes
 
 
 def _proposals(case: Case, study: Study, name: str) -> Iterator[Proposal]:
@@ -71,6 +85,6 @@ def _proposals(case: Case, study: Study, name: str) -> Iterator[Proposal]:
         if policy.budget.epsilon is not None and case.home.initialised:
             obstacle = overspending(case.ledger, cast(Policy[Private], policy))
     if obstacle:
-        yield Proposal(name, [], otherwise=f"{name.replace('_', ' ').capitalize()} was not tried. {obstacle}")
+        yield Proposal(name, [], otherwise=f"The form {name} was not tried. {obstacle}")
     else:
         yield from form.propose(study, policy)

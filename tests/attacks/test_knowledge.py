@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from release_audit.attacks import knowledge
-from release_audit.engine import bit_table, shards, subset_kernel
+from release_audit.engine import bit_table, shards, subsequences, subset_kernel
 from release_audit.engine.arrays import rank
 from release_audit.engine.shards import Runner
 from release_audit.engine.visits import index_visits
@@ -123,3 +123,19 @@ def test_long_sequences_with_rare_places():
     visits = indexed({(p, 0): [(place, time) for time, place in enumerate(path)] for p, path in enumerate(paths)})
     found = knowledge.location_sequence(visits, False).smallest_crowds(3, Runner())
     assert found.tolist() == [min(crowd[known] for known in own) for own in held]
+
+
+@pytest.mark.parametrize("periods", [[1], [1, 3]], ids=["plain", "rotating"])
+@pytest.mark.parametrize("long", [3, 100])
+def test_someone_who_is_everywhere_is_searched_and_not_scanned(monkeypatch, periods, long):
+    histories, rng = town(4, 400, periods, places=12, longest=7), random.Random(1)
+    for person, period in ((400, 0), (401, 0), (401, 1)):
+        places = [rng.randrange(12) if rng.random() < 0.1 else rng.randrange(600) for _ in range(500)]
+        histories[person, period] = [(place, time) for time, place in enumerate(places)]
+    visits = indexed(histories)
+    for asked in (None, np.arange(len(histories)) % 40 == 0):
+        found = []
+        for limit in (10**9, long):
+            monkeypatch.setattr(subsequences, "LONG", limit)
+            found.append(knowledge.location_sequence(visits, False).smallest_crowds(4, Runner(), asked)[asked])
+        assert np.array_equal(*found) and found[0].max() > 1
