@@ -147,13 +147,14 @@ def verify(
 @app.command()
 def history(home: HomeOption = None) -> None:
     """List past verdicts, and the privacy budget."""
+    from release_audit.cli.history import show_charges, show_history
     from release_audit.gate.budget import account
     from release_audit.store.ledger import Ledger
 
     ledger = Ledger(place := Home.locate(home).require())
-    display.show_history(place, ledger.verdicts(), ledger.releases())
+    show_history(place, ledger.verdicts(), ledger.releases())
     if charges := ledger.charges().values():
-        display.show_charges(charges)
+        show_charges(charges)
         display.say(account(ledger).outlook)
     else:
         display.say("No privacy budget has been spent.")
