@@ -19,12 +19,13 @@ from release_audit.defs.audit import JOB, Audit
 from release_audit.defs.build import build_pipeline
 from release_audit.defs.outcomes import outcome_of
 from release_audit.engine.shards import Runner
-from release_audit.gate import steps
-from release_audit.gate.case import open_case
-from release_audit.gate.judge import decide, run_attacker
+from release_audit.gate.audit import attack, prepare
+from release_audit.gate.case import Correction, open_case
+from release_audit.gate.judge import decide
 from release_audit.gate.publish import publish
 from release_audit.policy.loading import load_policy
 from release_audit.report.render import write_report
+from release_audit.store.acts import Signed
 from release_audit.store.extracts import register
 from release_audit.store.home import Home
 
@@ -56,6 +57,10 @@ max_noise_share = 1.0
 epsilon = 0.6"""
 
 
+def unseen(_stage, _share):
+    """Progress that nobody watches."""
+
+
 class Scene:
     """A home with an instance in memory, on which any part of the job can be run."""
 
@@ -74,10 +79,15 @@ class Scene:
         self.instance.add_dynamic_partitions("extracts", [self.key])
         return self
 
-    def run(self):
+    def case(self, policy_file=None, replaces=None):
+        correction = replaces and Correction(replaces, Signed("Steward", "A depot was left out"))
+        policy = load_policy(policy_file or self.home.policy)
+        return open_case(self.home, self.key, policy, policy_file=policy_file, correction=correction)
+
+    def run(self, **how):
         """The outcome that the job would have."""
         try:
-            return "published" if self.audit().passed else "blocked"
+            return "published" if self.audit(**how).passed else "blocked"
         except AuditError as error:
             outcome, self._fault = outcome_of(error)
             return outcome
@@ -92,14 +102,11 @@ class Scene:
         self._unreported = self._fault = None
         return self.instance.get_run_by_id(self.result.run_id).tags.get("outcome")
 
-    def audit(self):
+    def audit(self, **how):
         """The job's steps without Dagster or the report, which is much quicker. Returns the verdict."""
-        case = self._unreported = open_case(self.home, self.key, load_policy(self.home.policy))
-        for step in (steps.read, steps.validate, steps.place):
-            step(case)
-        steps.build(case, Runner())
-        for attacker in ATTACKERS:
-            run_attacker(case, attacker, lambda _share: None)
+        case = self._unreported = self.case(**how)
+        prepare(case, unseen)
+        attack(case, unseen)
         if (verdict := decide(case)).passed:
             publish(case)
         return verdict

@@ -20,6 +20,8 @@ from release_audit.forms.values import History, Shows
 from release_audit.places import as_places
 from release_audit.settings import Gate
 
+UNMEASURED = "is unmeasured"
+
 _EXACT = (Shows.TRACES, Shows.COUNTS)
 
 
@@ -32,8 +34,6 @@ def attack(candidate: Candidate, history: History, runner: Runner) -> Result | s
     others = [other for other in history if set(_EXACT) & set(other.shows) and common(candidate.spans, other.spans)]
     if not others:
         return "No earlier release of traces or counts covers this period."
-    if not candidate.policy.gate.allow_overlap:
-        return "The overlap itself blocks this release."
     if purged := [other.folder for other in others if not other.kept]:
         return _unmeasured(", ".join(purged), "the home no longer holds the visits behind it")
     return max(_results(candidate, others), key=lambda result: result.severity)
@@ -94,7 +94,7 @@ def _judge_sums(gate: Gate, candidate: Side, earlier: dict[str, Side]) -> Result
 
 
 def _unmeasured(folder: str, why: str) -> Result:
-    return Result(passed=False, finding=f"The difference from {folder} is unmeasured: {why}.")
+    return Result(passed=False, finding=f"The difference from {folder} {UNMEASURED}: {why}.")
 
 
 def _side(memory: pl.DataFrame, defence: Defence) -> Side:

@@ -21,7 +21,9 @@ def main() -> None:
     except AuditError as error:
         complain(str(error))
         sys.exit(UNUSABLE)
-    except Exception as error:
+    except (SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # A panic in Polars is no `Exception`, and may quote data.
         fault = machine_fault(error)
         complain(fault or describe_crash(error))
         sys.exit(UNUSABLE if fault else CRASHED)

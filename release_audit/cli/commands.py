@@ -8,26 +8,20 @@ from typing import Annotated
 
 import typer
 
-from release_audit.cli import display
+from release_audit.cli import display, lifecycle
+from release_audit.cli.options import ByOption, Extract, HomeOption, JsonOption, PolicyOption, ReasonOption
 from release_audit.core.errors import HomeError, InputError
 from release_audit.store.home import Home
 
 app = typer.Typer(
     help="Decides whether mobility data may be released.",
-    epilog="Exit status: 0 published or done, 3 blocked, 2 unusable input or policy, 1 crashed.",
+    epilog="Exit status: 0 published or done, 4 held for approval, 3 blocked, 2 unusable input or policy, 1 crashed.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 
-HomeOption = Annotated[
-    Path | None, typer.Option("--home", help="The home folder. Default: RELEASE_AUDIT_HOME, else ./audit-home.")
-]
-Extract = Annotated[
-    Path, typer.Argument(help="A CSV, Parquet, JSON Lines or xlsx file, a folder of parts, or the key of an extract.")
-]
-PolicyOption = Annotated[Path | None, typer.Option("--policy", help="A policy to use in place of the home's.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, to standard output.")]
+app.add_typer(lifecycle.app)
 
 
 @app.command()
@@ -70,12 +64,31 @@ def run(
     policy: PolicyOption = None,
     as_json: JsonOption = False,
     restore: Annotated[bool, typer.Option("--restore", help="Write its release again, if that was deleted.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Give the verdict and report, but publish, charge and use up nothing.")
+    ] = False,
+    replaces: Annotated[
+        str | None, typer.Option(metavar="RELEASE", help="The release that it corrects. Needs --reason.")
+    ] = None,
+    reason: ReasonOption = None,
+    by: ByOption = None,
     home: HomeOption = None,
 ) -> None:
     """Audit one extract, and publish it if it passes."""
-    from release_audit.cli.audit import audit_and_show
+    from release_audit.cli.audit import audit_and_show, try_and_show
+    from release_audit.gate.correction import correction_of
+    from release_audit.store.acts import Signed
+    from release_audit.store.ledger import Ledger
 
-    raise typer.Exit(audit_and_show(Home.locate(home), extract, policy, as_json, restore))
+    place, signed = Home.locate(home), Signed.of(by, reason)
+    if dry_run and restore:
+        raise InputError("--dry-run writes no release, so it cannot --restore one.")
+    if replaces is None and not dry_run and (by or reason):
+        raise InputError("--by and --reason go with --replaces or --dry-run.")
+    correction = None if replaces is None else correction_of(Ledger(place.require()), replaces, signed)
+    if dry_run:
+        raise typer.Exit(try_and_show(place, extract, policy, as_json, signed, correction))
+    raise typer.Exit(audit_and_show(place, extract, policy, as_json, restore, correction))
 
 
 @app.command()
@@ -134,30 +147,37 @@ def verify(
     folder: Annotated[Path, typer.Argument(metavar="RELEASE_FOLDER", help="A published folder, or a copy of one.")],
     home: HomeOption = None,
 ) -> None:
-    """Check a published folder against its manifest and the ledger."""
+    """Check a published folder against its manifest and, if there is a home, its ledger."""
     from release_audit.gate.verify import verify_release
+    from release_audit.gate.withdraw import fate_of
     from release_audit.store.ledger import Ledger
 
-    if problems := verify_release(folder, Ledger(Home.locate(home).require())):
+    place, is_named = Home.locate(home), home or os.environ.get("RELEASE_AUDIT_HOME")
+    ledger = Ledger(place.require()) if is_named or place.exists() else None
+    if problems := verify_release(folder, ledger):
         display.say("\n".join([f"{folder} is not as it was published:", *(f"  {line}" for line in problems)]), "red")
         raise typer.Exit(display.BLOCKED)
-    display.say(f"{folder} is as it was published: it matches its manifest and the ledger.", "green")
+    if ledger is None:
+        display.say(f"{folder} matches its manifest.", "green")
+        display.say(
+            "There is no home here, so no ledger was checked. Only its publisher can say that the manifest is "
+            "theirs, and that the release still stands."
+        )
+    elif fate := fate_of(folder, ledger):
+        display.say(f"{folder} matches its manifest and the ledger, but was {fate}. Do not use it.", "red")
+        raise typer.Exit(display.BLOCKED)
+    else:
+        display.say(f"{folder} is as it was published: it matches its manifest and the ledger.", "green")
 
 
 @app.command()
-def history(home: HomeOption = None) -> None:
-    """List past verdicts, and the privacy budget."""
-    from release_audit.cli.history import show_charges, show_history
-    from release_audit.gate.budget import account
+def history(as_json: JsonOption = False, home: HomeOption = None) -> None:
+    """List past verdicts, who did what and why, and the privacy budget."""
+    from release_audit.cli.history import show_history
     from release_audit.store.ledger import Ledger
 
-    ledger = Ledger(place := Home.locate(home).require())
-    show_history(place, ledger.verdicts(), ledger.releases())
-    if charges := ledger.charges().values():
-        show_charges(charges)
-        display.say(account(ledger).outlook)
-    else:
-        display.say("No privacy budget has been spent.")
+    place = Home.locate(home).require()
+    show_history(place, Ledger(place), as_json)
 
 
 @app.command()

@@ -39,6 +39,10 @@ class GateError(AuditError):
     """A step refused to go on: the verdict does not pass, or earlier work is missing, stale or altered."""
 
 
+class HeldError(GateError):
+    """The verdict passes, and the release waits for a person's approval."""
+
+
 @contextmanager
 def blaming(key: str, path: object) -> Iterator[None]:
     """A fault in a file that [release] names is one of the policy."""

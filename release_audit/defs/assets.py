@@ -4,14 +4,16 @@ import hashlib
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
 from release_audit.attackers.registry import ATTACKERS
-from release_audit.defs.audit import POLICY_JOB, SUGGEST_JOB, Audit
+from release_audit.core.errors import HeldError
+from release_audit.defs.audit import APPROVE_JOB, POLICY_JOB, REJECT_JOB, SUGGEST_JOB, Audit
 from release_audit.defs.metadata import result_metadata, risk_metadata, verdict_metadata
-from release_audit.defs.outcomes import Outcome, policy_tag
+from release_audit.defs.outcomes import policy_tag
 from release_audit.defs.schedule import check_schedule
 from release_audit.defs.step import Step
 from release_audit.defs.values import Made
@@ -23,6 +25,7 @@ from release_audit.gate.judge import decide, judge, run_attacker
 from release_audit.gate.publish import publish
 from release_audit.report.render import write_report
 from release_audit.store.extracts import register_frame
+from release_audit.store.outcomes import Outcome
 from release_audit.store.verdict import Verdict
 
 Events = Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult | dg.AssetObservation]
@@ -119,8 +122,17 @@ def risk_verdict(step: Step) -> Events:
 
 def published_release(step: Step) -> Events:
     """The release's folder in published/. Written only under a passing verdict on these very bytes, and only once."""
-    folder = step.perform(partial(publish, restore=step.resource.restore))
     report = getattr(step.inputs["risk_verdict"], "report", None)
+
+    def publish_or_hold(case: Case) -> Path:
+        try:
+            return publish(case, step.resource.restore)
+        except HeldError as held:
+            jobs = f"The jobs {step.audit.named(APPROVE_JOB)} and {step.audit.named(REJECT_JOB)} do the same here."
+            advice = f"{next_step(case.home, judge(case), step.policy_file)} {jobs}"
+            raise HeldError(_last_words(str(held), advice, report and f"Report: {report}")) from None
+
+    folder = step.perform(publish_or_hold)
     step.conclude(
         Outcome.PUBLISHED,
         _last_words(f"Passed, and published in {folder}. It may be shared.", report and f"Report: {report}"),

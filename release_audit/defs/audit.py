@@ -8,6 +8,8 @@ import dagster as dg
 from release_audit.store.home import Home
 
 JOB, POLICY_JOB, SUGGEST_JOB = "audit_extract", "check_policy", "suggest_forms"
+APPROVE_JOB, REJECT_JOB, DRY_RUN_JOB = "approve_release", "reject_release", "dry_run"
+BY_HAND = (SUGGEST_JOB, APPROVE_JOB, REJECT_JOB, DRY_RUN_JOB)  # None of these counts as an audit of its extract.
 
 Source = dg.AssetsDefinition | dg.AssetSpec
 

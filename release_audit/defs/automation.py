@@ -3,22 +3,27 @@
 import json
 import time
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import dagster as dg
 
-from release_audit.core.errors import AuditError
+from release_audit.core.errors import AuditError, HomeError
 from release_audit.defs.audit import JOB, POLICY_JOB, Audit
 from release_audit.defs.inbox import Inbox
 from release_audit.defs.outcomes import build_closers, policy_tag
 from release_audit.defs.schedule import Times, times_of
+from release_audit.gate.status import check_overdue
 from release_audit.policy.loading import load_policy
 from release_audit.settings import Policy
 from release_audit.store.home import Home
+from release_audit.store.ledger import Ledger
+from release_audit.store.notices import send
 
 Tick = Iterator[dg.RunRequest | dg.SkipReason]
 
 _LOOK_EVERY_SECONDS = 10
+_RESEND_SECONDS = 300  # A mail server may lock an account that fails more often.
 _RUNNING: dict[str, Any] = {
     "minimum_interval_seconds": _LOOK_EVERY_SECONDS,
     "default_status": dg.DefaultSensorStatus.RUNNING,
@@ -69,7 +74,17 @@ def build_automation(audit: Audit, assets: Collection[dg.AssetKey], jobs: Sequen
         else:
             yield from request_runs(Inbox(audit, assets, context.instance), scheduled=True)
 
-    sensors = [home_sensor, *build_closers(audit, assets)]
+    @dg.sensor(name=audit.named("notify_sensor"), **_RUNNING)
+    def notify_sensor() -> dg.SkipReason:
+        """Looks for overdue periods, and sends the notices that wait, if the policy has [notify] urls."""
+        policy = _read(home := audit.home.create())
+        if isinstance(policy, Policy) and policy.notify.urls and policy.inbox.expect:
+            with suppress(HomeError):  # A ledger that is away must not hold up the notice of that.
+                check_overdue(home, policy, Ledger(home).releases())
+        waiting = send(home, _RESEND_SECONDS).notices
+        return dg.SkipReason(f"{waiting} notices could not be sent yet." if waiting else "No notice waits.")
+
+    sensors = [home_sensor, notify_sensor, *build_closers(audit, assets)]
     if audit.source:
         return dg.Definitions(sensors=sensors)
     return dg.Definitions(sensors=[inbox_sensor, *sensors], schedules=[inbox_schedule])

@@ -9,6 +9,7 @@ from release_audit.core.errors import InputError
 from release_audit.defs.assets import build_assets
 from release_audit.defs.audit import JOB, POLICY_JOB, Audit, Source
 from release_audit.defs.automation import build_automation
+from release_audit.defs.decisions import build_decision_jobs
 from release_audit.defs.resources import AuditResource
 from release_audit.defs.suggest import build_suggest_job
 from release_audit.defs.values import Values
@@ -26,7 +27,7 @@ def build_audit(name: str, home: str | PathLike[str], source: Source | None = No
 
 
 def build_definitions(audit: Audit) -> dg.Definitions:
-    """The pipeline, the search for forms, and what runs unattended."""
+    """The pipeline, the jobs that a person launches, and what runs unattended."""
     pipeline = build_pipeline(audit)
     assets = {key for asset in pipeline.assets or () if isinstance(asset, dg.AssetsDefinition) for key in asset.keys}
     check = dg.define_asset_job(
@@ -36,7 +37,8 @@ def build_definitions(audit: Audit) -> dg.Definitions:
         executor_def=dg.in_process_executor,
     )
     automation = build_automation(audit, assets, [*(pipeline.jobs or ()), check])
-    return dg.Definitions.merge(pipeline, dg.Definitions(jobs=[check, build_suggest_job(audit)]), automation)
+    by_hand = [build_suggest_job(audit), *build_decision_jobs(audit)]
+    return dg.Definitions.merge(pipeline, dg.Definitions(jobs=[check, *by_hand]), automation)
 
 
 def build_pipeline(audit: Audit) -> dg.Definitions:

@@ -10,18 +10,21 @@ from dataclasses import dataclass
 import dagster as dg
 from filelock import FileLock, Timeout
 
-from release_audit.defs.audit import JOB, SUGGEST_JOB, Audit
-from release_audit.defs.outcomes import PARTITION_TAG, Outcome, close, is_ours, own_tags, policy_tag, was_terminated
+from release_audit.core.errors import HomeError
+from release_audit.defs.audit import BY_HAND, JOB, Audit
+from release_audit.defs.outcomes import PARTITION_TAG, close, is_ours, own_tags, policy_tag, was_terminated
 from release_audit.defs.resources import between_steps
 from release_audit.settings import Policy
 from release_audit.store.files import write_whole
 from release_audit.store.inbox import complete_extracts
+from release_audit.store.ledger import Ledger
+from release_audit.store.outcomes import Outcome
 
 ATTEMPTS = 3
 
 _LAUNCH_SECONDS = 120
 _LONGEST_PAUSE = 30  # between attempts, in multiples of that
-_ENDED = {Outcome.BLOCKED, Outcome.UNUSABLE}
+_ENDED = {Outcome.HELD, Outcome.BLOCKED, Outcome.UNUSABLE}
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,17 @@ class Inbox:
         """A run for each complete extract that is unpublished and has no outcome under the policy; and those notes."""
         keys, notes = self.list_extracts(policy)
         unpublished = (key for key in keys if not (self.audit.home.published / key).exists())
-        return [request for key in unpublished if (request := self._request(key, policy_tag(policy)))], notes
+        requests = [request for key in unpublished if (request := self._request(key, policy_tag(policy)))]
+        released = self._released() if requests else set()
+        return [request for request in requests if request.partition_key not in released], notes
+
+    def _released(self) -> set[str]:
+        """The extracts whose publication was finished, though it may have been by an approval, or withdrawn since."""
+        home = self.audit.home
+        with suppress(HomeError):  # The run will say what is wrong with the ledger.
+            releases = Ledger(home).releases().values()
+            return {each.extract for each in releases if not home.staging(each.extract, each.folder).exists()}
+        return set()
 
     def claim(self, requests: list[dg.RunRequest]) -> list[dg.RunRequest]:
         """Dagster keeps a sensor's run keys apart from a schedule's, so both could start the same run."""
@@ -86,7 +99,8 @@ class Inbox:
         by_partition = self.instance.get_run_records(dg.RunsFilter(tags={PARTITION_TAG: key}))
         found = [record for record in by_partition if is_ours(self.audit, self.assets, record.dagster_run)]
         found += self.instance.get_run_records(dg.RunsFilter(tags={self.audit.tag("extract"): key}))
-        audits = {each.storage_id: each for each in found if each.dagster_run.job_name != self.audit.named(SUGGEST_JOB)}
+        by_hand = set(map(self.audit.named, BY_HAND))
+        audits = {each.storage_id: each for each in found if each.dagster_run.job_name not in by_hand}
         return [audits[number] for number in sorted(audits, reverse=True)]
 
     def _began(self, run: dg.DagsterRun) -> bool:

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Collection
-from enum import StrEnum
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import dagster as dg
 from dagster._core.events import EngineEventData
@@ -11,13 +13,18 @@ from release_audit.core.errors import (
     AuditError,
     ClusterError,
     GateError,
+    HeldError,
     HomeError,
     UnfinishedError,
     describe_crash,
     machine_fault,
 )
-from release_audit.defs.audit import JOB, POLICY_JOB, SUGGEST_JOB, Audit
+from release_audit.defs.audit import BY_HAND, JOB, POLICY_JOB, Audit
+from release_audit.gate.telling import tell
 from release_audit.settings import Policy
+from release_audit.store.extracts import KEY, present_key
+from release_audit.store.home import Home
+from release_audit.store.outcomes import Ended, Outcome
 
 PARTITION_TAG = "dagster/partition"
 STOPPED = "Stopped: a person ended this run. Its extract waits until a person runs it again."
@@ -27,19 +34,12 @@ _LOOK_EVERY_SECONDS = 5
 _EXIT_SECONDS = 2
 
 
-class Outcome(StrEnum):
-    PUBLISHED = "published"
-    BLOCKED = "blocked"
-    UNUSABLE = "unusable"
-    UNAVAILABLE = "unavailable"  # The home, its disk or the cluster; unlike the others, that may pass.
-    CRASHED = "crashed"
-    STOPPED = "stopped"  # by a person
-
-
 def outcome_of(error: BaseException) -> tuple[Outcome, str]:
     """With words that hold no person's data."""
     if isinstance(error, HomeError | ClusterError):
         return Outcome.UNAVAILABLE, str(error)
+    if isinstance(error, HeldError):
+        return Outcome.HELD, str(error)
     if isinstance(error, GateError | UnfinishedError):
         return Outcome.BLOCKED, f"Blocked: {error}"
     if isinstance(error, AuditError):
@@ -87,6 +87,20 @@ def conclude(
 ) -> None:
     tag(audit, instance, run.run_id, **({"outcome": outcome.value} if outcome else {}))
     instance.report_engine_event(words, run, EngineEventData({"home": dg.MetadataValue.path(audit.home.root)}))
+    if outcome == Outcome.PUBLISHED or (outcome and run.job_name not in map(audit.named, BY_HAND)):
+        with suppress(OSError):  # A home that cannot be written to is already the outcome.
+            _tell(audit, instance.get_run_by_id(run.run_id) or run, outcome, words)
+
+
+def _tell(audit: Audit, run: dg.DagsterRun, outcome: Outcome, words: str) -> None:
+    config: Any = run.run_config.get("resources", {})
+    config, tags = config.get(audit.named("audit"), {}).get("config", {}), own_tags(audit, run)
+    home, named = (
+        Home(Path(config.get("home", audit.home.root))),
+        tags.get("extract") or run.tags.get(PARTITION_TAG, ""),
+    )
+    ended = Ended(outcome=outcome, policy=tags.get("policy", ""), policy_file=config.get("policy_file"), words=words)
+    tell(home, present_key(home, named) if KEY.fullmatch(named) else None, ended)
 
 
 def _conclusion(audit: Audit, instance: dg.DagsterInstance, run_id: str) -> str:
@@ -108,7 +122,7 @@ def was_terminated(instance: dg.DagsterInstance, run_id: str) -> bool:
 def is_ours(audit: Audit, assets: Collection[dg.AssetKey], run: dg.DagsterRun) -> bool:
     """Whether a run is of our jobs or of our assets alone. Other jobs may share the instance and the partitions."""
     selected = {*(run.asset_selection or ()), *(check.asset_key for check in run.asset_check_selection or ())}
-    return run.job_name in map(audit.named, (JOB, POLICY_JOB, SUGGEST_JOB)) or bool(selected and selected <= {*assets})
+    return run.job_name in map(audit.named, (JOB, POLICY_JOB, *BY_HAND)) or bool(selected and selected <= {*assets})
 
 
 def close(audit: Audit, instance: dg.DagsterInstance, run_id: str) -> str:

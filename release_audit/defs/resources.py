@@ -13,6 +13,9 @@ from filelock import FileLock, Timeout
 from pydantic import Field, PrivateAttr
 
 from release_audit.defs.instance import index_kept_open
+from release_audit.gate.case import Correction
+from release_audit.gate.correction import correction_of
+from release_audit.store.acts import Signed
 from release_audit.store.home import Home
 from release_audit.store.ledger import SETTINGS, Ledger
 
@@ -27,6 +30,9 @@ class AuditResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     home: str = Field(description="The home folder.")
     policy_file: str | None = Field(default=None, description="A policy to use in place of the home's policy.toml.")
     restore: bool = Field(default=False, description="Write a release again that has been moved or deleted.")
+    replaces: str | None = Field(default=None, description="The release that the extract corrects. Needs a reason.")
+    reason: str | None = Field(default=None, description="Why it is corrected or tried, for the ledger.")
+    by: str | None = Field(default=None, description="Who corrects or tries it, for the ledger.")
     _memory: dict[str, Any] = PrivateAttr(default_factory=dict)
     _ended: bool = PrivateAttr(default=False)
 
@@ -57,6 +63,12 @@ class AuditResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     def memory(self) -> dict[str, Any]:
         """Spares steps in one process from reading back what the last one wrote. Nothing depends on it."""
         return self._memory
+
+    def signed(self) -> Signed:
+        return Signed.of(self.by, self.reason)
+
+    def correction(self) -> Correction | None:
+        return None if self.replaces is None else correction_of(self.ledger(), self.replaces, self.signed())
 
     def ledger(self) -> Ledger:
         home = Home(Path(self.home))

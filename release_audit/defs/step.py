@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import dagster as dg
 from polars.exceptions import PanicException
@@ -16,7 +16,6 @@ from release_audit.core.errors import (
 from release_audit.defs.audit import Audit
 from release_audit.defs.outcomes import (
     STOPPED,
-    Outcome,
     conclude,
     outcome_of,
     policy_tag,
@@ -25,21 +24,22 @@ from release_audit.defs.outcomes import (
     was_terminated,
 )
 from release_audit.defs.resources import AuditResource, steps_log
-from release_audit.defs.values import Made
+from release_audit.defs.values import Made, Values
 from release_audit.gate.case import Case, open_case
 from release_audit.policy.loading import load_policy
 from release_audit.settings import Policy
 from release_audit.store.extracts import present_key
 from release_audit.store.home import Home
 from release_audit.store.inbox import extract_named
+from release_audit.store.outcomes import Outcome
 
 T = TypeVar("T")
 
 _LOG_EVERY_SECONDS = 10
 
 
-class _ReleaseStandsError(Exception):
-    """Ends a step without a failure, which Dagster would show against a release that is still there."""
+class _NoFailureError(Exception):
+    """Ends a step without a failure, which Dagster would show against a release that is held, or still there."""
 
 
 @dataclass
@@ -50,7 +50,14 @@ class Step:
     inputs: dict[str, Any]
     extract: str = ""  # once it is known
     policy_sha256: str = ""  # of the last action
+    held_under: Path | None = None  # the policy file of a hold that it decides on
     _tagged: str | None = None
+
+    @classmethod
+    def of_job(cls, audit: Audit, context: dg.OpExecutionContext, name: str) -> Self:
+        """The one step of a job that is no asset's. Its extract is the one that its partition last read."""
+        partition = context.partition_key if context.has_partition_key else None
+        return cls(audit, context, name, {"raw": Values(audit.home).stored(audit.key("raw_trajectories"), partition)})
 
     @property
     def resource(self) -> AuditResource:
@@ -63,27 +70,31 @@ class Step:
 
     @property
     def policy_file(self) -> Path | None:
-        return Path(self.resource.policy_file) if self.resource.policy_file else None
+        return Path(self.resource.policy_file) if self.resource.policy_file else self.held_under
 
     def run(self, body: Callable[["Step"], Iterator[T]]) -> Iterator[T]:
         try:
             yield from body(self)
-        except _ReleaseStandsError:
+        except _NoFailureError:
             return
 
     def perform(self, action: Callable[[Case], T]) -> T:
         """Act on the extract under the policy as it is now."""
 
         def act(policy: Policy) -> T:
-            if not self.policy_sha256:
-                self.extract = self.extract or self._find_extract(policy)
-                tag(self.audit, self.context.instance, self.context.run.run_id, extract=self.extract)
-            case = open_case(self.home, self.extract, policy, self.resource.memory, self.resource.ledger())
+            key, resource = self.extract if self.policy_sha256 else self.find_extract(policy), self.resource
+            correction = resource.correction()
+            case = open_case(self.home, key, policy, resource.memory, resource.ledger(), self.policy_file, correction)
             self.policy_sha256 = case.dossier.policy_sha256
             return action(case)
 
         steps_log.info("%s", self.name, extra={"share": 0.0})
         return self.guard(act)
+
+    def find_extract(self, policy: Policy) -> str:
+        self.extract = self.extract or self._named_extract(policy)
+        tag(self.audit, self.context.instance, self.context.run.run_id, extract=self.extract)
+        return self.extract
 
     def guard(self, action: Callable[[Policy], T]) -> T:
         """Let no error carry a person's data into a log."""
@@ -102,8 +113,9 @@ class Step:
 
     def failure(self, outcome: Outcome, words: str) -> Exception:
         self.conclude(outcome, words)
-        if outcome in (Outcome.BLOCKED, Outcome.UNUSABLE) and self.is_published():
-            return _ReleaseStandsError()
+        is_held = outcome == Outcome.HELD and self.context.has_assets_def
+        if is_held or (outcome in (Outcome.BLOCKED, Outcome.UNUSABLE) and self.is_published()):
+            return _NoFailureError()
         return dg.Failure(words, {"outcome": outcome.value}, allow_retries=False)
 
     def is_published(self) -> bool:
@@ -131,6 +143,16 @@ class Step:
 
         return report
 
+    def stages(self) -> Callable[[str, float], None]:
+        """As `progress`, for a step that does the work of several."""
+        report = self.progress()
+
+        def stage(name: str, share: float) -> None:
+            self.name = name
+            report(share)
+
+        return stage
+
     def _policy(self) -> Policy:
         digest = ""
         try:
@@ -142,7 +164,7 @@ class Step:
         self.home.create()
         return policy
 
-    def _find_extract(self, policy: Policy) -> str:
+    def _named_extract(self, policy: Policy) -> str:
         if self.audit.partitions and not self.context.has_partition_key:
             raise InputError("No extract was picked. Choose one as the run's partition.")
         named = {value.extract for value in self.inputs.values() if isinstance(value, Made)}

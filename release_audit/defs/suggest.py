@@ -6,7 +6,6 @@ import dagster as dg
 
 from release_audit.defs.audit import SUGGEST_JOB, Audit
 from release_audit.defs.step import Step
-from release_audit.defs.values import Values
 from release_audit.gate.case import Case
 from release_audit.report.render import report_suggestions
 from release_audit.suggest.findings import Suggestion, Suggestions
@@ -16,10 +15,7 @@ from release_audit.suggest.search import suggest_forms
 def build_suggest_job(audit: Audit) -> dg.JobDefinition:
     @dg.op(name=audit.named("suggest"), required_resource_keys={audit.named("audit")}, out=dg.Out(dg.Nothing))
     def suggest(context: dg.OpExecutionContext) -> None:
-        partition = context.partition_key if context.has_partition_key else None
-        step = Step(
-            audit, context, "suggest", {"raw": Values(audit.home).stored(audit.key("raw_trajectories"), partition)}
-        )
+        step = Step.of_job(audit, context, "suggest")
         progress = step.progress()
 
         def search(case: Case) -> tuple[Suggestions, Path | None]:

@@ -31,9 +31,11 @@ class Values(dg.IOManager):
         self._folder = home.private / "values"
 
     def handle_output(self, context: dg.OutputContext, obj: Value) -> None:
-        path = self._path(context.asset_key, context.asset_partition_key if context.has_asset_partitions else None)
+        self.store(context.asset_key, context.asset_partition_key if context.has_asset_partitions else None, obj)
+
+    def store(self, key: dg.AssetKey, partition: str | None, value: Value) -> None:
         self._folder.mkdir(exist_ok=True)
-        write_whole(path, _JSON.dump_json(obj))
+        write_whole(self._path(key, partition), _JSON.dump_json(value))
 
     def load_input(self, context: dg.InputContext) -> Value | dict[str, Value] | None:
         """Of several partitions, the values of those that have one."""

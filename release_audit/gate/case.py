@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 from release_audit.core.clock import zone_named
 from release_audit.core.errors import InputError
@@ -12,12 +13,18 @@ from release_audit.ingest.recognise import is_settled
 from release_audit.policy.loading import with_lines
 from release_audit.policy.promises import unpublished
 from release_audit.settings import Policy
+from release_audit.store.acts import Signed
 from release_audit.store.dossier import Dossier
 from release_audit.store.extracts import KEY, arrival_of, implied_keys, name_of
 from release_audit.store.home import Home
 from release_audit.store.ledger import Ledger
 
 T = TypeVar("T")
+
+
+class Correction(NamedTuple):
+    replaces: str  # a release's folder
+    signed: Signed
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +37,9 @@ class Case:
     form: Form[Any]
     dossier: Dossier
     made: dict[str, Any]  # by earlier steps of this process, which spares reading them back
+    written: Policy  # as its file has it
+    policy_file: Path | None = None  # unless it is the home's
+    correction: Correction | None = None
 
     def once(self, name: str, step: str | None, make: Callable[[], T]) -> T:
         """A value that is made once for this policy and this output of a `step`."""
@@ -41,7 +51,13 @@ class Case:
 
 
 def open_case(
-    home: Home, extract: str, policy: Policy, made: dict[str, Any] | None = None, ledger: Ledger | None = None
+    home: Home,
+    extract: str,
+    policy: Policy,
+    made: dict[str, Any] | None = None,
+    ledger: Ledger | None = None,
+    policy_file: Path | None = None,
+    correction: Correction | None = None,
 ) -> Case:
     if not KEY.fullmatch(extract) or not (home.private / extract / "source").exists():
         raise InputError("This home has no such extract. Put the file in inbox/, or use `release-audit run`.")
@@ -49,7 +65,8 @@ def open_case(
     given = for_its_shape(policy, home, extract).advanced(name_of(home, extract), arrived)
     dossier = Dossier(home, extract, (used := narrowed(given)).sha256)
     form = form_named(given.release.form)
-    return Case(home, ledger or Ledger(home), extract, given, used, form, dossier, {} if made is None else made)
+    ledger, made = ledger or Ledger(home), {} if made is None else made
+    return Case(home, ledger, extract, given, used, form, dossier, made, policy, policy_file, correction)
 
 
 def for_its_shape(policy: Policy, home: Home, extract: str) -> Policy:

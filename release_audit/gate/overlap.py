@@ -9,6 +9,9 @@ from release_audit.forms.form import PrivateForm
 from release_audit.settings import Policy
 from release_audit.store.ledger import Published, Releases
 
+DIFFERENCE = "difference_risk"  # the attacker
+OVERLAPS = "Its period overlaps that of"
+
 
 def before(releases: Releases, folder: str) -> list[Published]:
     """The releases before the one in this folder, or all of them; oldest first."""
@@ -25,19 +28,21 @@ def overlapping(policy: Policy, releases: Releases, folder: str, spans: Sequence
     ]
 
 
-def overlap_objections(policy: Policy, releases: Releases, folder: str, overlaps: list[str]) -> list[str]:
-    """A written reason allows one release, for good, and no other."""
+def overlap_objections(
+    policy: Policy, releases: Releases, folder: str, overlaps: list[str], excusable: bool = True
+) -> list[str]:
+    """A written reason allows one release, for good, and no other. None is asked for where it would not be enough."""
     if not overlaps:
         return []
-    remedy = "give a written reason as [gate] allow_overlap"
+    remedy = ", or give a written reason as [gate] allow_overlap" if excusable else ""
     if reason := policy.gate.allow_overlap:
         used = [other.folder for other in releases.values() if _words(other.overlap_reason or "") == _words(reason)]
         if not used or (folder in releases and releases[folder].overlap_reason):
             return []
-        remedy = f"give a new reason as [gate] allow_overlap: the present one was used for {used[0]}"
+        remedy = f", or give a new reason as [gate] allow_overlap: the present one was used for {used[0]}"
     return [
-        f"Its period overlaps that of {', '.join(overlaps)}, and releases can be intersected. Narrow it with "
-        f"[release] start and days, or {remedy}."
+        f"{OVERLAPS} {', '.join(overlaps)}, and releases can be intersected. Narrow it with "
+        f"[release] start and days{remedy}."
     ]
 
 

@@ -10,12 +10,13 @@ import polars as pl
 
 from release_audit.attackers.candidate import Candidate
 from release_audit.core.clock import with_iso_times
-from release_audit.core.errors import GateError, HomeError
+from release_audit.core.errors import GateError, HeldError, HomeError
 from release_audit.gate.case import Case
-from release_audit.gate.judge import VERDICT, judge
+from release_audit.gate.judge import VERDICT, decide, judge
 from release_audit.gate.manifest import about_release, build_manifest, methods_note
 from release_audit.gate.private import ABOUT_BANDS, BANDS
 from release_audit.gate.steps import candidate_of
+from release_audit.gate.withdraw import take_out
 from release_audit.store.dossier import CANDIDATE
 from release_audit.store.files import flush, sha256_of, write_whole
 from release_audit.store.home import MANIFEST
@@ -32,6 +33,7 @@ def publish(case: Case, restore: bool = False) -> Path:
     if target.exists():
         if not recorded:
             raise GateError(f"{target} exists, but the ledger has no such release. Move that folder away.")
+        _retire_corrected(case, verdict)
         shutil.rmtree(staging, ignore_errors=True)
         return target
     if recorded and not staging.exists() and not restore:
@@ -55,6 +57,7 @@ def publish(case: Case, restore: bool = False) -> Path:
             **verdict.model_dump(
                 include={"folder", "extract", "candidate_sha256", "policy_sha256", "overlap_reason", "unit"}
             ),
+            supersedes=verdict.supersedes,
             settings=verdict.release,
             max_risk=case.policy.gate.max_risk,
             manifest_sha256="",
@@ -66,8 +69,14 @@ def publish(case: Case, restore: bool = False) -> Path:
         # The record comes first: after a crash in between, a rerun can publish this same table and no other.
         release = release.model_copy(update={"manifest_sha256": sha256_of(staging / MANIFEST)})
         case.ledger.record("amendment" if recorded else "release", release.folder, release)
+        _retire_corrected(case, verdict)  # First, so that published/ never counts the period twice.
         _move(staging, target)
     return target
+
+
+def _retire_corrected(case: Case, verdict: Verdict) -> None:
+    if verdict.supersedes:
+        take_out(case.home, case.ledger.releases()[verdict.supersedes])
 
 
 def _move(staging: Path, target: Path) -> None:
@@ -93,12 +102,18 @@ def _move(staging: Path, target: Path) -> None:
 
 def _passing_verdict(case: Case) -> Verdict:
     """The evidence must pass when judged again, and a passing verdict on the same must be on record."""
+    if case.dossier.trial:
+        raise GateError("A dry run publishes nothing.")
     verdict, recorded = judge(case), case.dossier.read(VERDICT)
     if not verdict.passed:
         raise GateError(verdict.reasons[0])
-    same = ("passed", "candidate_sha256", "policy_sha256")
-    if recorded is None or any(recorded[field] != getattr(verdict, field) for field in same):
+    same = ("passed", "candidate_sha256", "policy_sha256", "supersedes")
+    if recorded is None or any(recorded.get(field) != getattr(verdict, field) for field in same):
         raise GateError("There is no passing verdict for this candidate and policy. Materialize risk_verdict.")
+    if verdict.held:
+        if not recorded.get("held"):  # Approval has been asked for since, so there is no hold to approve yet.
+            decide(case)
+        raise HeldError(verdict.headline)
     return verdict
 
 

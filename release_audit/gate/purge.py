@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from release_audit.attackers.registry import ATTACKERS
+from release_audit.store.dossier import TRIAL
 from release_audit.store.extracts import KEY
 from release_audit.store.files import TABLES, tables_in, write_whole
 from release_audit.store.home import Home
@@ -34,13 +35,26 @@ def purge(home: Home, ledger: Ledger) -> Purged:
         releases = check_home(home, ledger)
         kept = {memory_of(home, releases[folder]) for folder in _still_needed(home, releases)}
         kept |= {home.frozen(each.frozen) for each in releases.values() if each.frozen}
-        ours = [path for path in _written(home) if path not in kept]
-        sizes = {path: path.stat().st_size for path in ours if path.is_file() and not path.is_symlink()}
-        for path in sizes:
-            path.unlink()
-        for folder in {path.parent for path in sizes if tables_in(path.parent)}:
-            left = [name for name in tables_in(folder) if (folder / name).exists()]
-            write_whole(folder / TABLES, "\n".join(left).encode())
+        return delete_working_files(home, kept)
+
+
+def delete_working_files(home: Home, kept: set[Path]) -> Purged:
+    """The caller holds the run lock."""
+    return _delete([path for path in _written(home) if path not in kept], kept)
+
+
+def clear_trial(folder: Path) -> None:
+    """Leave only the verdict and the report of a dry run."""
+    _delete(list(_of_dossier(folder)), set())
+
+
+def _delete(ours: list[Path], kept: set[Path]) -> Purged:
+    sizes = {path: path.stat().st_size for path in ours if path.is_file() and not path.is_symlink()}
+    for path in sizes:
+        path.unlink()
+    for folder in {path.parent for path in sizes if tables_in(path.parent)}:
+        left = [name for name in tables_in(folder) if (folder / name).exists()]
+        write_whole(folder / TABLES, "\n".join(left).encode())
     linked = sorted(filter(Path.is_symlink, ours))
     return Purged(len(sizes), sum(sizes.values()), sorted(filter(Path.exists, kept)), linked)
 
@@ -54,11 +68,17 @@ def _written(home: Home) -> Iterator[Path]:
         if folder.is_symlink():
             yield folder
             continue
-        yield from _tables(folder, _UNLISTED)
-        # Without their tables, the records of steps and attackers could only mislead.
-        yield from folder.glob("*.record.json")
+        yield from _of_dossier(folder)
+        if (trial := folder / TRIAL).is_dir():
+            yield from [trial] if trial.is_symlink() else _of_dossier(trial)
         for staging in (folder / "staging", *folder.glob("staging-*")):  # The folder stays, as a sign to finish.
             yield from [staging] if staging.is_symlink() else (staging / name for name in _STAGED)
+
+
+def _of_dossier(folder: Path) -> Iterator[Path]:
+    yield from _tables(folder, _UNLISTED)
+    # Without their tables, the records of steps and attackers could only mislead.
+    yield from folder.glob("*.record.json")
 
 
 def _tables(folder: Path, unlisted: re.Pattern[str]) -> Iterator[Path]:

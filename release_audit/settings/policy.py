@@ -7,9 +7,9 @@ from contextlib import suppress
 from datetime import date
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any, Generic, Self
+from typing import Annotated, Any, Generic, Literal, Self, get_args
 
-from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 from typing_extensions import TypeVar
 
 from release_audit.core.errors import PolicyError
@@ -25,10 +25,36 @@ FORMAT_VERSION = 1
 R = TypeVar("R", bound=Release, default=Release, covariant=True)
 
 
+Topic = Literal["blocked", "held", "published", "failed", "overdue"]
+Day = Annotated[date, Field(strict=False, ge=date(1900, 1, 1), lt=date(2200, 1, 1))]
+
+
 class Inbox(Section):
     watch: bool = True
     schedule: str | None = None
     settle_seconds: Annotated[float, Field(ge=0)] = 15
+    expect: Literal["day", "week", "month"] | None = None
+    expect_from: Day | None = None
+    grace_days: Annotated[int, Field(ge=0)] = 3
+    skipped: list[Day] = []
+
+    @model_validator(mode="after")
+    def _whole_periods(self) -> Self:
+        if (self.expect is None) != (self.expect_from is None):
+            raise ValueError("needs expect and expect_from together.")
+        if self.expect == "month" and self.expect_from and self.expect_from.day > 28:
+            raise ValueError("needs expect_from on a day that every month has.")
+        return self
+
+    @property
+    def first_period(self) -> Release | None:
+        days = {"day": 1, "week": 7}.get(self.expect or "")
+        return Release(start=self.expect_from, days=days, months=None if days else 1) if self.expect else None
+
+
+class Notify(Section):
+    urls: list[Annotated[str, Field(pattern=r"^\w+://")]] = Field(default=[], repr=False)  # They may hold passwords.
+    on: list[Topic] = list(get_args(Topic))
 
 
 class Publish(Section):
@@ -51,6 +77,7 @@ class Policy(Section, Generic[R]):
     measures: dict[str, Measure] = {}
     inference: Inference = Inference()
     publish: Publish = Publish()
+    notify: Notify = Notify()
     inbox: Inbox = Inbox()
     compute: Compute = Compute()
     other_keys: dict[str, Any] = {}  # those under [release] that belong to other forms

@@ -22,6 +22,7 @@ from release_audit.store.home import Home
 Record = dict[str, Any]
 
 CANDIDATE = "release_candidate"
+TRIAL = "dry-run"  # a folder in the extract's
 PROGRAM = version("release-audit")
 
 
@@ -30,23 +31,35 @@ class Dossier:
     home: Home
     extract: str
     policy_sha256: str = ""
+    trial: bool = False  # A dry run's records have a folder and seals of their own.
 
     @property
     def folder(self) -> Path:
-        return self.home.private / self.extract
+        return self.home.private / self._name
+
+    @property
+    def _name(self) -> str:
+        return f"{self.extract}/{TRIAL}" if self.trial else self.extract
 
     def write(self, name: str, record: Record) -> None:
-        seal = self.home.secret().seal(self.extract, name, json.dumps(record))
-        write_whole(self.record_path(name), json.dumps({"seal": seal, "record": record}).encode())
+        seal = self.home.secret().seal(self._name, name, json.dumps(record))
+        stored = {"seal": seal, "record": record, "under": self.policy_sha256}
+        write_whole(self.record_path(name), json.dumps(stored).encode())
 
     def read(self, name: str) -> Record | None:
         """A record, or None if it is missing or not as it was written."""
         try:
             stored = json.loads(self.record_path(name).read_bytes())
-            seal = self.home.secret().seal(self.extract, name, json.dumps(stored["record"]))
+            seal = self.home.secret().seal(self._name, name, json.dumps(stored["record"]))
             return stored["record"] if hmac.compare_digest(stored["seal"], seal) else None
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             return None
+
+    def had_no_suggestions(self) -> bool:
+        """Whether `suggest` last searched under this policy, and in vain. It bears on advice alone."""
+        if (found := self.read("suggestions")) is None or found["suggestions"]:
+            return False
+        return bool(json.loads(self.record_path("suggestions").read_bytes()).get("under") == self.policy_sha256)
 
     def record_path(self, name: str) -> Path:
         return self.folder / f"{name}.record.json"

@@ -43,15 +43,37 @@ def register(home: Home, extract: Path, wait: bool = True, in_run: bool = False)
     or a charge under it. A change of key needs the run lock: `wait` says whether to wait for it, and `in_run` that
     the caller holds it.
     """
+    digests = _digests(extract)
+    name = Path(os.path.normpath(extract.absolute())).name  # A link goes by its own name.
+    stem = re.sub(r"(\.[a-z]\w{1,6}){1,2}$", "", name.lower())
+    return _enter(home, _safe_name(stem), digests, extract.absolute(), wait, in_run)
+
+
+def _digests(extract: Path) -> dict[str, str]:
     digests = {}
     for part in parts_of(extract):
         try:
             digests[_path_in(extract, part)] = sha256_of(part)
         except OSError as error:
             raise InputError(f"Cannot read {part}: {error.strerror}.") from None
-    name = Path(os.path.normpath(extract.absolute())).name  # A link goes by its own name.
-    stem = re.sub(r"(\.[a-z]\w{1,6}){1,2}$", "", name.lower())
-    return _enter(home, _safe_name(stem), digests, extract.absolute(), wait, in_run)
+    return digests
+
+
+def known_extracts(home: Home) -> list[str]:
+    return sorted(path.parent.name for path in home.private.glob("*/source") if KEY.fullmatch(path.parent.name))
+
+
+def find_extract(home: Home, name: str) -> str:
+    """The key of an extract that the home already knows: by that key, by its path, or by its name in inbox/."""
+    if KEY.fullmatch(name) and (key := present_key(home, name)):
+        return key
+    for path in (path for path in (Path(name), home.inbox / name) if name and path.exists()):
+        of_files, of_all = _hashes(home, _digests(path))
+        for folder in filter(None, (_folder_of(home, of_all), _folder_of(home, of_files))):
+            if _noted(folder, "content", of_all) == of_all:
+                return folder.name
+        raise InputError(f"This home has not audited {path} as it is now. `release-audit status` lists its extracts.")
+    raise InputError(f"{name} is neither a file nor the key of an extract. `release-audit status` lists those.")
 
 
 def register_frame(home: Home, name: str, frame: object) -> str:

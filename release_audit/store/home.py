@@ -53,6 +53,15 @@ class Home:
         return self.private / "dagster"
 
     @property
+    def erased(self) -> Path:
+        return self.private / "erased"
+
+    @property
+    def erasing(self) -> Path:
+        """It is there for as long as an erasure is unfinished."""
+        return self.private / "erasing"
+
+    @property
     def _secret(self) -> Path:
         return self.private / "secret.key"
 
@@ -76,6 +85,8 @@ class Home:
 
     def initialise(self, preset: str = "public") -> "Home":
         (self.create(preset).private / "initialised").touch()
+        if not self.policy.exists():
+            write_whole(self.policy, preset_policy(preset).encode())
         return self
 
     def frozen(self, name: str) -> Path:

@@ -14,7 +14,7 @@ from release_audit.store.dossier import CANDIDATE, Dossier
 from release_audit.store.files import sha256_of
 from release_audit.store.home import MANIFEST, Home
 from release_audit.store.ledger import Ledger, Published, Releases
-from release_audit.store.memory import is_memory_of, memory_of, people_in, published_table
+from release_audit.store.memory import amended_memory, is_memory_of, memory_of, people_in, published_table
 
 
 def check_home(home: Home, ledger: Ledger) -> Releases:
@@ -30,6 +30,8 @@ def check_home(home: Home, ledger: Ledger) -> Releases:
         if not home.secret_trusted:
             _check_seals(home, releases)
         for folder, release in releases.items():
+            if (amended := amended_memory(home, release)).exists() and sha256_of(amended) == release.memory_sha256:
+                amended.replace(memory_of(home, release))  # An erasure was killed just before this.
             if (completed := _completed(home, release)) != release:
                 ledger.record("amendment", folder, completed)
                 releases[folder] = completed

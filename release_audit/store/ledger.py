@@ -1,10 +1,10 @@
-"""The ledger: a home's verdicts, releases and charges to the privacy budget, as a list of events in DuckDB."""
+"""The ledger: a home's verdicts, releases, charges to the privacy budget and people's acts, as events in DuckDB."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from time import monotonic, sleep
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import duckdb
 from filelock import FileLock
@@ -16,12 +16,14 @@ from release_audit.core.periods import Span, common
 from release_audit.forms import form_named
 from release_audit.settings import Release
 from release_audit.settings.input import Unit
+from release_audit.store.acts import Act, ActKind
 from release_audit.store.files import write_whole
 from release_audit.store.home import Home
 from release_audit.store.migrations import MIGRATIONS
 from release_audit.store.verdict import Verdict
 
 PATIENCE_SECONDS = 10
+_HEADER_BYTES = 3 * 4096
 
 # DuckDB would otherwise fetch extensions from the network on demand.
 SETTINGS: dict[str, Any] = {
@@ -31,7 +33,9 @@ SETTINGS: dict[str, Any] = {
 }
 
 # A release's later `amendment` has all that is known of it by then.
-Kind = Literal["verdict", "release", "amendment", "charge", "measurement"]
+Kind = Literal["verdict", "release", "amendment", "charge", "measurement"] | ActKind
+# A ledger that forgot one of these would let through what it should not.
+_BINDING: tuple[Kind, ...] = ("release", "charge", "hold", "rejection", "withdrawal", "erasure")
 Connection = duckdb.DuckDBPyConnection
 
 
@@ -49,6 +53,7 @@ class Published(BaseModel, frozen=True):
     overlap_reason: str | None = None
     spans: list[Span] = []  # what it covers between that start and end, if that is known
     memory_sha256: str | None = None  # of what the home keeps of it
+    supersedes: str | None = None  # the folder of the release that it corrects
 
     @property
     def covered(self) -> list[Span]:
@@ -88,17 +93,33 @@ class Charge(BaseModel, frozen=True):
 class Ledger:
     def __init__(self, home: Home, connect: Callable[[], AbstractContextManager[Connection]] | None = None) -> None:
         self._path = home.ledger
-        self._begun = home.private / "ledger.begun"  # holds the most releases and charges that it has had
+        self._begun = home.private / "ledger.begun"  # holds the most binding events that it has had
         self._connect = connect or self._open
         self.lock = FileLock(home.private / "ledger.lock")  # re-entrant; hold it across a check and its write
+        self._read: tuple[object, list[tuple[str, str]]] = None, []
 
     def record(self, kind: Kind, subject: str, body: BaseModel | None = None, content: bytes | None = None) -> None:
         """Append an event. Order is by `position`, since a clock can be set back."""
         row = kind, subject, body.model_dump_json() if body else "{}", content
+        self._read = None, []
         with self._transaction() as db:
             db.execute(
                 "INSERT INTO events SELECT count(*) + 1, make_timestamp(epoch_us(now())), ?, ?, ?, ? FROM events", row
             )
+
+    def enact(self, act: Act) -> None:
+        self.record(act.kind, act.extract or "", act)
+
+    def acts(self, *kinds: ActKind) -> list[Act]:
+        """Of these kinds or of all, oldest first."""
+        return [Act.model_validate_json(body) for body in self._bodies(*kinds or get_args(ActKind))]
+
+    def erasures_before(self, key: str) -> int:
+        """How many erasures there had been when the measurement under a key was drawn."""
+        drawn = "SELECT position FROM events WHERE kind = 'measurement' AND subject = ?"
+        with self._transaction() as db:
+            query = f"SELECT count(*) FROM events WHERE kind = 'erasure' AND position < ({drawn})"
+            return int(db.execute(query, (key,)).fetchall()[0][0])
 
     def verdicts(self) -> list[Verdict]:
         """All verdicts, oldest first."""
@@ -122,13 +143,26 @@ class Ledger:
         return rows[0][0] if rows else None
 
     def has_lost_entries(self) -> bool:
-        """Whether it once had more releases and charges, as when an old copy has been put in its place."""
-        return len(self._bodies("release", "charge")) < self._most_entries()
+        """Whether it once had more binding events, as when an old copy has been put in its place."""
+        return len(self._bodies(*_BINDING)) < self._most_entries()
 
     def _bodies(self, *kinds: Kind) -> list[str]:
-        with self._transaction() as db:
-            rows = db.execute("SELECT body FROM events WHERE kind IN ? ORDER BY position", [kinds]).fetchall()
-        return [body for (body,) in rows]
+        """Opening DuckDB takes tens of milliseconds, so the small events are read again only if the file changed."""
+        query = "SELECT kind, body FROM events WHERE (kind = 'verdict') = ? ORDER BY position"
+        with self.lock:
+            stamp, rows = self._read
+            if "verdict" in kinds or stamp is None or stamp != self._stamp():
+                with self._transaction() as db:
+                    rows = db.execute(query, ["verdict" in kinds]).fetchall()
+                self._read = self._read if "verdict" in kinds else (self._stamp(), rows)
+        return [body for kind, body in rows if kind in kinds]
+
+    def _stamp(self) -> tuple[int, bytes] | None:
+        """A write is either still in DuckDB's log, or has been counted in the file's headers."""
+        if not self._path.exists() or self._path.with_suffix(".duckdb.wal").exists():
+            return None
+        with self._path.open("rb") as file:
+            return self._path.stat().st_mtime_ns, file.read(_HEADER_BYTES)
 
     def _most_entries(self) -> int:
         return int(self._begun.read_bytes() or 0) if self._begun.exists() else -1
@@ -143,7 +177,7 @@ class Ledger:
                 self._migrate(db)
                 yield db
                 db.commit()
-                ((entries,),) = db.execute("SELECT count(*) FROM events WHERE kind IN ('release', 'charge')").fetchall()
+                ((entries,),) = db.execute("SELECT count(*) FROM events WHERE kind IN ?", [_BINDING]).fetchall()
                 if entries > self._most_entries():
                     write_whole(self._begun, str(entries).encode())
             finally:

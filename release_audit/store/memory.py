@@ -36,6 +36,11 @@ def memory_of(home: Home, release: Published) -> Path:
     return home.private / release.extract / RELEASED
 
 
+def amended_memory(home: Home, release: Published) -> Path:
+    """Where an erasure writes the memory anew, until the ledger has its digest."""
+    return home.private / release.extract / "amended.parquet"
+
+
 def history_of(home: Home, releases: Iterable[Published], keys: Callable[[], pl.Series] = pl.Series) -> list[Earlier]:
     """Releases as forms and attackers see them, from an extract whose people have these `keys`."""
     return [

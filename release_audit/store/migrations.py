@@ -67,5 +67,13 @@ CREATE VIEW charges AS SELECT at_utc AS charged_at_utc, subject AS key,
 CREATE VIEW measurements AS SELECT subject AS key, content AS noisy FROM events WHERE kind = 'measurement';
 """
 
+# What people did. A program that does not know these events must not open the ledger, or it would ignore them.
+_VERSION_3 = """
+CREATE VIEW acts AS SELECT position, at_utc, kind,
+    unnest(from_json(body, '{"by": "TEXT", "account": "TEXT", "reason": "TEXT", "extract": "TEXT", "folder": "TEXT",
+        "replaces": "TEXT", "candidate_sha256": "TEXT", "policy_sha256": "TEXT"}'))
+    FROM events WHERE kind IN ('dry_run', 'hold', 'approval', 'rejection', 'correction', 'withdrawal', 'erasure');
+"""
+
 # Step n takes a ledger from version n to the next. A new ledger takes them all, so never edit one: add another.
-MIGRATIONS = (_VERSION_1, _VERSION_2)
+MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)

@@ -11,6 +11,8 @@ from release_audit.core.errors import HomeError
 
 FORMAT_VERSION = 1
 
+_LOOKED = "A dry run looks at the raw data, and the guarantee does not cover settings that are chosen by its error."
+
 
 def _typed(result: Any) -> Any:
     import release_audit.attackers.registry  # noqa: F401  # Each attacker brings its kind of result.
@@ -38,6 +40,12 @@ class Verdict(BaseModel):
     overlaps: list[str] = []  # earlier releases of the same period
     overlap_reason: str | None = None  # the written reason that allows that
     supersedes: str | None = None  # the folder of the release that this one corrects
+    correction_reason: str | None = None
+    dry_run: bool = False  # Nothing was published, charged or used up, and the publisher takes no such verdict.
+    held: bool = False  # It passes, and waits for approval.
+    approved: str | None = None  # by whom, when and why
+    rejected: str | None = None  # likewise
+    tried_on_raw_data: bool = False  # of a private form: whether this or an earlier dry run showed its error
     release: dict[str, Any]
     gate: dict[str, Any]
     unused: list[str]  # what the policy sets that this form does not use
@@ -63,5 +71,7 @@ class Verdict(BaseModel):
     @property
     def headline(self) -> str:
         if not self.passed:
-            return f"Blocked: {self.reasons[0]}"
-        return f"Passed: this release meets the policy against these attackers. {self.caveat or ''}".strip()
+            return f"{'Dry run, would be blocked' if self.dry_run else 'Blocked'}: {self.reasons[0]}"
+        state = "Dry run, would pass" if self.dry_run else "Held for approval" if self.held else "Passed"
+        notes = (self.caveat, self.approved and f"Approved {self.approved}.", _LOOKED * self.tried_on_raw_data)
+        return " ".join([f"{state}: this release meets the policy against these attackers.", *filter(None, notes)])

@@ -59,9 +59,9 @@ def test_a_stray_date_blocks_no_week_between(scene, strays, precision):
 
 
 def test_a_reason_allows_one_release(scene):
-    def audit(people, reason):
+    def audit(operator, reason):
         policy = f"[gate]\nmax_risk = 1.0\nallow_overlap = '{reason}'"
-        return scene.policy(policy).extract(visits((people, "A")).with_columns(uid=f"{people}" + pl.col("uid"))).audit()
+        return scene.policy(policy).extract(visits((30, "A")).with_columns(uid=f"{operator}" + pl.col("uid"))).audit()
 
     assert audit(30, "Another operator").overlap_reason is None  # It was not needed, and is not spent.
     second = audit(31, "Another operator")
