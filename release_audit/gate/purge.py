@@ -19,7 +19,7 @@ _UNLISTED = re.compile(r"(validated|ids|placed|places|promises|candidate|behind|
 _PARTITIONS = re.compile(r"partitions-(irp|iip)-[\d.]+-[\d.e-]+\.parquet")
 _STAGED = (
     *("data.parquet", "data.csv", "data.geojson", "METHODS.md", "datapackage.json"),
-    *("places.csv", "places.geojson", "flows.csv", "load.csv", "map.svg"),
+    *("places.csv", "places.geojson", "flows.csv", "load.csv", "map.svg", "bands.csv"),
 )
 
 
