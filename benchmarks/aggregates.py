@@ -14,10 +14,10 @@ from release_audit.aggregates import Defence
 from release_audit.aggregates.closeness import Accuracy, accuracy_of
 from release_audit.aggregates.density.adaptive import adaptive
 from release_audit.aggregates.density.baselines import fourier, laplace
-from release_audit.aggregates.density.curator import Curator
-from release_audit.aggregates.density.domain import Domain, public_domain
 from release_audit.aggregates.density.grid import Grid, Measure
 from release_audit.aggregates.membership.audit import Audit
+from release_audit.aggregates.private.curator import Curator
+from release_audit.aggregates.private.domain import Domain, public_domain
 from release_audit.aggregates.settings import DensitySettings
 from release_audit.city import city
 from release_audit.engine.visits import Visits

@@ -14,8 +14,8 @@ import typer
 from benchmarks.timing import header, row
 from benchmarks.trip_scores import errors, spread
 from release_audit.aggregates import synthetic_trips
-from release_audit.aggregates.density.bands import ROW, Estimate, bands_of
-from release_audit.aggregates.density.curator import Curator
+from release_audit.aggregates.private.bands import ROW, Estimate, bands_of
+from release_audit.aggregates.private.curator import Curator
 from release_audit.aggregates.settings import Private, SyntheticSettings
 from release_audit.aggregates.synthetic.fitting import BETWEEN, DURING, FROM, TO
 from release_audit.aggregates.synthetic.journeys import Journeys

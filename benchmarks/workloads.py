@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from benchmarks.density_city import CELLS, HOURS, SIDE, DensityCity
-from release_audit.aggregates.density.domain import Domain
 from release_audit.aggregates.presence import Presence
+from release_audit.aggregates.private.domain import Domain
 from release_audit.engine.visits import Visits
 from release_audit.settings import Release
 from release_audit.traces.generalise import generalise

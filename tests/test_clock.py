@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import polars as pl
 import pytest
 
-from release_audit.aggregates.density.domain import public_domain
+from release_audit.aggregates.private.domain import public_domain
 from release_audit.aggregates.settings import DensitySettings
 from release_audit.core.clock import as_iso, in_zone, wall_clock, with_iso_times, zone_named
 from release_audit.core.errors import PolicyError

@@ -24,8 +24,8 @@ from release_audit.places import number_among
 from release_audit.settings.checking import settings_as_policy
 
 if TYPE_CHECKING:
-    from release_audit.aggregates.density.mechanisms import Mechanism
-    from release_audit.aggregates.density.selfcheck import SelfCheck
+    from release_audit.aggregates.private.mechanisms import Mechanism
+    from release_audit.aggregates.private.selfcheck import SelfCheck
 
 
 def count_people(traj: Any, *, min_count: int = 20, sticky_key: bytes | None = None, **settings: Any) -> Any:
@@ -89,7 +89,7 @@ def synthetic_trips(traj: Any, *, start: date | str, epsilon: float, **settings:
 
 
 def _drawn(call: Call[Any], mechanism_of: Callable[..., "Mechanism[Any, Any]"]) -> Any:
-    from release_audit.aggregates.density.mechanisms import draw
+    from release_audit.aggregates.private.mechanisms import draw
 
     mechanism = mechanism_of(call.policy, call.locations)
     data = mechanism.data(call.travel, mechanism.domain.locate(call.visits))
@@ -98,9 +98,9 @@ def _drawn(call: Call[Any], mechanism_of: Callable[..., "Mechanism[Any, Any]"]) 
 
 def check_mechanism(mechanism: str = "auto", epsilon: float = 0.3, delta: float = 1e-7) -> "SelfCheck":
     """Attack a density mechanism with a planted person. It reads no data."""
-    from release_audit.aggregates.density.domain import made_up_domain
     from release_audit.aggregates.density.grid import MECHANISMS, Grid
-    from release_audit.aggregates.density.selfcheck import check
+    from release_audit.aggregates.private.domain import made_up_domain
+    from release_audit.aggregates.private.selfcheck import check
 
     settings_as_policy({"mechanism": mechanism, "epsilon": epsilon, "delta": delta}, DensitySettings)
     return check(Grid(domain := made_up_domain(1), domain, MECHANISMS[mechanism]), epsilon, delta)

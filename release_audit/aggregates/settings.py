@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 import polars as pl
 from pydantic import Field, model_validator
 
-from release_audit.aggregates.accounting import Cost, cost_of
 from release_audit.aggregates.defence import Defence
+from release_audit.aggregates.private.accounting import Cost, cost_of
 from release_audit.core.clock import zone_of
 from release_audit.core.precision import bucket_seconds
 from release_audit.core.typical import Typical, folded, typical_days

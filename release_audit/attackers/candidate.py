@@ -33,7 +33,7 @@ from release_audit.traces.table import from_table
 from release_audit.usefulness import Reading
 
 if TYPE_CHECKING:
-    from release_audit.aggregates.density.mechanisms import Mechanism
+    from release_audit.aggregates.private.mechanisms import Mechanism
 
 _ENOUGH_ROWS = 1_000_000
 

@@ -14,6 +14,7 @@ from release_audit.attackers.attacker import Attacker
 from release_audit.attackers.candidate import Candidate
 from release_audit.attackers.results import Result
 from release_audit.core.periods import common
+from release_audit.core.wording import percent
 from release_audit.engine.shards import Runner
 from release_audit.forms.past_counts import defence_of
 from release_audit.forms.values import History, Shows
@@ -88,7 +89,7 @@ def _judge_sums(gate: Gate, candidate: Side, earlier: dict[str, Side]) -> Result
     auc = float(auc_of(joint.high[hidden].max(initial=0)))
     finding = (
         f"Someone who knows a person's trace, and subtracts sums of {', '.join(earlier)} from sums of this release, "
-        f"tells whether they are in them with an AUC of up to {auc:.3f}, where guessing gets 0.5."
+        f"tells whether they are in them up to {percent(auc, limit)} of the time, where guessing gets 50%."
     )
     return Result.of(auc <= limit, finding, "AUC", auc, limit)
 

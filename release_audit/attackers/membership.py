@@ -83,7 +83,7 @@ def attack(candidate: Candidate, history: History, runner: Runner) -> Result:
 
 
 def _self_check(candidate: Candidate) -> Result:
-    from release_audit.aggregates.density.selfcheck import check
+    from release_audit.aggregates.private.selfcheck import check
 
     if candidate.mechanism is None or not isinstance(release := candidate.policy.release, Private):
         return Result(passed=False, finding="The form claims noise, but the gate ran no mechanism and charged nothing.")

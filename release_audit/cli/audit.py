@@ -127,8 +127,6 @@ def _show(verdict: "Verdict", result: str, report: Path | None, as_json: bool) -
         print(json.dumps(verdict.model_dump(mode="json"), indent=2))
         return
     display.show_verdict(verdict)
-    if erased := verdict.input.get("erased"):
-        display.say(f"{erased:,} rows of erased people were left out.")
     display.say(result)
     if report:
         display.say(f"Report: {report}")

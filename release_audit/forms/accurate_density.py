@@ -10,7 +10,7 @@ import polars as pl
 
 from release_audit.aggregates.closeness import accuracy_of
 from release_audit.aggregates.density.grid import density_mechanism
-from release_audit.aggregates.density.mechanisms import draw
+from release_audit.aggregates.private.mechanisms import draw
 from release_audit.aggregates.settings import DensitySettings, Private
 from release_audit.core.errors import PolicyError
 from release_audit.forms.study import Lines, Proposal, Study

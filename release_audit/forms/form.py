@@ -18,7 +18,7 @@ from release_audit.places import Cells, Geography, Locations
 from release_audit.settings import Gate, Policy, Release, exactly
 
 if TYPE_CHECKING:
-    from release_audit.aggregates.density.mechanisms import Mechanism
+    from release_audit.aggregates.private.mechanisms import Mechanism
 
 S = TypeVar("S", bound=Release)
 P = TypeVar("P", bound=Private)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any, NamedTuple, get_args
 
-from release_audit.aggregates.accounting import Cost, total_epsilon
+from release_audit.aggregates.private.accounting import Cost, total_epsilon
 from release_audit.aggregates.settings import DensitySettings, Private
 from release_audit.core.errors import GateError
 from release_audit.settings import Budget, Policy, exactly

@@ -16,7 +16,7 @@ from release_audit.settings import Policy
 from release_audit.store.dossier import Record
 
 if TYPE_CHECKING:
-    from release_audit.aggregates.density.mechanisms import Mechanism
+    from release_audit.aggregates.private.mechanisms import Mechanism
 
 BANDS = "bands"  # the one table beside the candidate that is published
 ABOUT_BANDS = (
@@ -30,7 +30,7 @@ _LESS_NOISE = "Use larger places or longer time buckets, pool the dates with typ
 
 
 def check(case: Case, catalogue: Locations | None) -> None:
-    from release_audit.aggregates.density.domain import most_people
+    from release_audit.aggregates.private.domain import most_people
 
     mechanism, release = mechanism_of(case, catalogue), cast(Private, case.policy.release)
     name = release.form.replace("_", " ").capitalize()
@@ -62,8 +62,8 @@ def place(case: Case, extract: Extract) -> Placed:
 
 def build(case: Case, placed: Placed, trial: bool = False) -> tuple[Built, Record]:
     """The table, and the facts that only the gate may set. A `trial` is neither charged nor stored, nor publishable."""
-    from release_audit.aggregates.density.domain import public_period
-    from release_audit.aggregates.density.mechanisms import Drawn, draw
+    from release_audit.aggregates.private.domain import public_period
+    from release_audit.aggregates.private.mechanisms import Drawn, draw
 
     check(case, placed.extract.locations)
     policy, ledger = cast(Policy[Private], case.policy), case.ledger

@@ -76,6 +76,7 @@ def reading(verdict: Verdict) -> list[Step]:
     def less(label: str, number: int | None, noun: str) -> list[Step]:
         return [Step(label, counted(number, noun), True)] if number else []
 
+    steps += less("Of erased people", read.get("erased"), "row")
     for reason, rows in read["quarantine_reasons"].items():
         steps += less(f"Quarantined: {reason}", rows, "row")
     steps += less("Exact duplicates", read.get("duplicates"), "row")
@@ -111,10 +112,11 @@ def protecting(verdict: Verdict) -> list[Step]:
 def set_aside(verdict: Verdict) -> dict[str, float]:
     """Why parts of the extract were left out before any protection, each with its share of what was then left."""
     read = verdict.input
-    within = read.get("trips") or read["rows"] - read["quarantined"] - read.get("duplicates", 0)
+    within = read.get("trips") or read["rows"] - sum(read.get(n, 0) for n in ("quarantined", "duplicates", "erased"))
     of_visits = "pseudonyms" in verdict.candidate or verdict.release["form"] in _OF_VISITS
     unusable = read.get("too_long", 0) + (0 if of_visits else read.get("unpaired", 0) / 2)
     shares = {
+        "is of erased people": read.get("erased", 0) / read["rows"],
         "is quarantined": read["quarantined"] / read["rows"],
         "is in no usable trip": unusable / (within + unusable),
         "lies outside the period or bounds": read.get("outside_domain", 0) / within,

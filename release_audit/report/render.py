@@ -78,7 +78,8 @@ def write_report(case: Case, runner: Runner, policy_file: Path | None = None) ->
             suppressed=getattr(release, "suppress", False),
             change=_change(verdict, case.ledger),
             budget=account(case.ledger, case.policy.budget).summary if isinstance(release, Private) else None,
-            chosen_from_data=isinstance(release, Private) and (release.chosen_from_data or was_suggested),
+            chosen_from_data=isinstance(release, Private)
+            and (release.chosen_from_data or was_suggested or verdict.tried_on_raw_data),
             attackers=ATTACKERS,
             of_other_forms=[each.name for each in ATTACKERS if each.excuse(case.form.shows)],
             tested=[

@@ -10,7 +10,7 @@ import duckdb
 from filelock import FileLock
 from pydantic import BaseModel
 
-from release_audit.aggregates.accounting import Cost
+from release_audit.aggregates.private.accounting import Cost
 from release_audit.core.errors import HomeError
 from release_audit.core.periods import Span, common
 from release_audit.forms import form_named

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
+from threading import Lock
 
 import polars as pl
 
@@ -43,6 +44,7 @@ def amended_memory(home: Home, release: Published) -> Path:
 
 def history_of(home: Home, releases: Iterable[Published], keys: Callable[[], pl.Series] = pl.Series) -> list[Earlier]:
     """Releases as forms and attackers see them, from an extract whose people have these `keys`."""
+    roll = _Roll(keys)
     return [
         Earlier(
             folder=each.folder,
@@ -52,13 +54,27 @@ def history_of(home: Home, releases: Iterable[Published], keys: Callable[[], pl.
             unit=each.unit,
             spans=each.covered,
             kept=memory_of(home, each).exists(),
-            recall=partial(_recall, home, each, keys),
+            recall=partial(_recall, home, each, roll),
         )
         for each in releases
     ]
 
 
-def _recall(home: Home, release: Published, keys: Callable[[], pl.Series]) -> pl.DataFrame:
+class _Roll:
+    """Numbers people as the extract does. Someone who is not in it gets one further number, for every release."""
+
+    def __init__(self, keys: Callable[[], pl.Series]) -> None:
+        self._keys, self._absent, self._lock = keys, list[pl.Series](), Lock()
+
+    def numbers(self, people: pl.Series) -> pl.Series:
+        with self._lock:
+            known = pl.concat([self._keys().cast(people.dtype), *self._absent])
+            numbers = number_among(people, known)
+            self._absent.append(people.filter(numbers >= len(known)).unique().sort())
+            return numbers
+
+
+def _recall(home: Home, release: Published, roll: _Roll) -> pl.DataFrame:
     if not (path := memory_of(home, release)).exists():
         raise GateError(
             f"{path} is missing, so this cannot be checked against that release. Restore it, unless this extract is "
@@ -68,7 +84,7 @@ def _recall(home: Home, release: Published, keys: Callable[[], pl.Series]) -> pl
         raise GateError(f"{path} has changed, so this cannot be checked against that release. Restore it.")
     table = pl.read_parquet(content)
     runs = table["person"].rle().struct.field("value")
-    return table.with_columns(person=number_among(runs, keys()).gather(table["person"].rle_id()))
+    return table.with_columns(person=roll.numbers(runs).gather(table["person"].rle_id()))
 
 
 def published_table(home: Home, release: Published) -> pl.LazyFrame | None:

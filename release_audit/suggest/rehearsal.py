@@ -69,7 +69,7 @@ def _attacked(form: Any, study: Study, policy: Policy, history: History) -> Any:
 
 def _drawn(form: Any, study: Study, policy: Any, _history: History) -> Any:
     """The trial noise is shown to nobody but the steward."""
-    from release_audit.aggregates.density.mechanisms import draw
+    from release_audit.aggregates.private.mechanisms import draw
 
     mechanism, extract = form.mechanism(policy, study.extract.locations), study.extract
     data = mechanism.data(extract.travel, mechanism.domain.locate(extract.visits))

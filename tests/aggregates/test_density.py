@@ -16,13 +16,14 @@ from benchmarks.density_city import DensityCity
 from benchmarks.workloads import domain_and_visits
 from release_audit import AuditError, Locations
 from release_audit.aggregates import check_mechanism, count_people, private_density
-from release_audit.aggregates.accounting import rho_for
-from release_audit.aggregates.density import baselines, bounding
-from release_audit.aggregates.density.bands import Estimate
-from release_audit.aggregates.density.curator import Curator
-from release_audit.aggregates.density.domain import covering_cells, public_domain
+from release_audit.aggregates.density import baselines
 from release_audit.aggregates.density.grid import MECHANISMS, Grid
-from release_audit.aggregates.density.selfcheck import check
+from release_audit.aggregates.private import bounding
+from release_audit.aggregates.private.accounting import rho_for
+from release_audit.aggregates.private.bands import Estimate
+from release_audit.aggregates.private.curator import Curator
+from release_audit.aggregates.private.domain import covering_cells, public_domain
+from release_audit.aggregates.private.selfcheck import check
 from release_audit.aggregates.settings import DensitySettings
 from release_audit.places.zones import read_zones
 from release_audit.settings import Release

@@ -13,11 +13,11 @@ from benchmarks.trips import CITY_BOUNDS
 from benchmarks.workloads import domain_and_visits
 from release_audit import AuditError, Locations
 from release_audit.aggregates import synthetic_trips
-from release_audit.aggregates.density import queries
-from release_audit.aggregates.density.bands import ROW, bands_of
-from release_audit.aggregates.density.curator import Curator
 from release_audit.aggregates.density.grid import MECHANISMS
-from release_audit.aggregates.density.selfcheck import check
+from release_audit.aggregates.private import queries
+from release_audit.aggregates.private.bands import ROW, bands_of
+from release_audit.aggregates.private.curator import Curator
+from release_audit.aggregates.private.selfcheck import check
 from release_audit.aggregates.settings import SyntheticSettings
 from release_audit.aggregates.synthetic.mechanism import synthetic_mechanism
 from release_audit.city import city_trips

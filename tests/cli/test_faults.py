@@ -88,7 +88,7 @@ STAGES = {
     ],
     "density": [
         "charge",
-        "release_audit.aggregates.density.mechanisms.draw",
+        "release_audit.aggregates.private.mechanisms.draw",
         "measurement",
         "verdict",
         "release_audit.gate.publish.flush",

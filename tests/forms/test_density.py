@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 from scipy.special import expit, ndtr
 
-from release_audit.aggregates.accounting import rho_for, total_epsilon
-from release_audit.aggregates.density import grid, mechanisms
-from release_audit.aggregates.density.curator import Curator
+from release_audit.aggregates.density import grid
+from release_audit.aggregates.private import mechanisms
+from release_audit.aggregates.private.accounting import rho_for, total_epsilon
+from release_audit.aggregates.private.curator import Curator
 from release_audit.core.errors import GateError, PolicyError
 from release_audit.gate.budget import account, measure_once
 from release_audit.gate.verify import verify_release

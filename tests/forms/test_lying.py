@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import polars as pl
 import pytest
 
-from release_audit.aggregates.density.bands import ROW, Error, Estimate
 from release_audit.aggregates.density.baselines import laplace
-from release_audit.aggregates.density.curator import Curator
+from release_audit.aggregates.private.bands import ROW, Error, Estimate
+from release_audit.aggregates.private.curator import Curator
 from release_audit.core.errors import GateError
 from release_audit.forms import FORMS
 from release_audit.forms.counts import Counts

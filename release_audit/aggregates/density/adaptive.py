@@ -12,11 +12,11 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.ndimage import uniform_filter1d
 
-from release_audit.aggregates.density.bands import ROW, Error, Estimate
-from release_audit.aggregates.density.curator import Curator
-from release_audit.aggregates.density.domain import Domain
-from release_audit.aggregates.density.pooling import Neighbours, count_patterns, with_margins
-from release_audit.aggregates.density.queries import BY_BOTH, BY_BUCKET, BY_PLACE, Answer, Queries, level_of
+from release_audit.aggregates.private.bands import ROW, Error, Estimate
+from release_audit.aggregates.private.curator import Curator
+from release_audit.aggregates.private.domain import Domain
+from release_audit.aggregates.private.pooling import Neighbours, count_patterns, with_margins
+from release_audit.aggregates.private.queries import BY_BOTH, BY_BUCKET, BY_PLACE, Answer, Queries, level_of
 from release_audit.engine.compiled import Floats
 from release_audit.engine.visits import Visits
 

@@ -6,10 +6,10 @@ from math import sqrt
 import numpy as np
 from scipy.fft import dct, idct
 
-from release_audit.aggregates.density.bands import ROW, Error, Estimate
-from release_audit.aggregates.density.bounding import UNIT, sampled_table
-from release_audit.aggregates.density.curator import Curator
-from release_audit.aggregates.density.domain import Domain
+from release_audit.aggregates.private.bands import ROW, Error, Estimate
+from release_audit.aggregates.private.bounding import UNIT, sampled_table
+from release_audit.aggregates.private.curator import Curator
+from release_audit.aggregates.private.domain import Domain
 from release_audit.engine.compiled import Floats, Keys
 from release_audit.engine.visits import Visits
 

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from release_audit.aggregates.density.adaptive import adaptive
-from release_audit.aggregates.density.bands import Error, Estimate
 from release_audit.aggregates.density.baselines import fourier, laplace
-from release_audit.aggregates.density.curator import Curator
-from release_audit.aggregates.density.domain import Domain, made_up_domain, public_domain
-from release_audit.aggregates.density.mechanisms import Mechanism, Neighbours
+from release_audit.aggregates.private.bands import Error, Estimate
+from release_audit.aggregates.private.curator import Curator
+from release_audit.aggregates.private.domain import Domain, made_up_domain, public_domain
+from release_audit.aggregates.private.mechanisms import Mechanism, Neighbours
 from release_audit.aggregates.released import FIGURE
 from release_audit.aggregates.settings import DensitySettings, Private
 from release_audit.engine.visits import Visits

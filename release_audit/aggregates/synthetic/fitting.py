@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from release_audit.aggregates.density.bands import ROW, Error, Estimate
-from release_audit.aggregates.density.curator import Curator
+from release_audit.aggregates.private.bands import ROW, Error, Estimate
+from release_audit.aggregates.private.curator import Curator
 from release_audit.aggregates.synthetic.ends import fit_ends
 from release_audit.aggregates.synthetic.journeys import Journeys, Network
 from release_audit.aggregates.synthetic.routes import Routes, fit_routes

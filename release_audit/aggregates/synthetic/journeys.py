@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from release_audit.aggregates.density.domain import Domain
+from release_audit.aggregates.private.domain import Domain
 from release_audit.engine.arrays import gather, group, offsets
 from release_audit.engine.compiled import Floats, Ids
 from release_audit.places import Geography, distance_m

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from release_audit.aggregates.density.domain import made_up_domain, public_domain
-from release_audit.aggregates.density.mechanisms import Mechanism, Neighbours
+from release_audit.aggregates.private.domain import made_up_domain, public_domain
+from release_audit.aggregates.private.mechanisms import Mechanism, Neighbours
 from release_audit.aggregates.settings import SyntheticSettings
 from release_audit.aggregates.synthetic.fitting import fit
 from release_audit.aggregates.synthetic.journeys import Journeys, Network

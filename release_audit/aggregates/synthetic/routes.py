@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from release_audit.aggregates.density.pooling import with_margins
+from release_audit.aggregates.private.pooling import with_margins
 from release_audit.aggregates.synthetic.areas import Areas, at_rung
 from release_audit.aggregates.synthetic.journeys import LENGTHS_M, Journeys, Network
 from release_audit.aggregates.synthetic.shrinking import Fitted, beside_neighbours, nearness, shrunk

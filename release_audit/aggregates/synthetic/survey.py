@@ -5,8 +5,8 @@ from math import sqrt
 
 import numpy as np
 
-from release_audit.aggregates.density.curator import Curator
-from release_audit.aggregates.density.queries import BY_PLACE, Answer, Queries, level_of
+from release_audit.aggregates.private.curator import Curator
+from release_audit.aggregates.private.queries import BY_PLACE, Answer, Queries, level_of
 from release_audit.aggregates.synthetic.journeys import Journeys, Network
 from release_audit.engine.compiled import Floats, Ids
 from release_audit.engine.profiles import Profiles

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from release_audit.aggregates.density.pooling import with_margins
+from release_audit.aggregates.private.pooling import with_margins
 from release_audit.aggregates.synthetic.areas import typical_share
 from release_audit.aggregates.synthetic.journeys import Journeys, Network
 from release_audit.aggregates.synthetic.routes import MOST_AREAS, Routes

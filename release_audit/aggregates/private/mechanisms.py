@@ -9,9 +9,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import polars as pl
 
-from release_audit.aggregates.density.bands import Estimate, bands_of
-from release_audit.aggregates.density.curator import Curator
-from release_audit.aggregates.density.domain import Domain
+from release_audit.aggregates.private.bands import Estimate, bands_of
+from release_audit.aggregates.private.curator import Curator
+from release_audit.aggregates.private.domain import Domain
 from release_audit.aggregates.released import as_released
 from release_audit.aggregates.settings import Private
 from release_audit.ingest.steps import Travel

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from release_audit.aggregates.density.bounding import UNIT, clipped_sum
-from release_audit.aggregates.density.curator import Curator
+from release_audit.aggregates.private.bounding import UNIT, clipped_sum
+from release_audit.aggregates.private.curator import Curator
 from release_audit.engine.compiled import Floats
 from release_audit.engine.visits import Visits
 

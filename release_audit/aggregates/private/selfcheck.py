@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from release_audit.aggregates.accounting import rho_for
-from release_audit.aggregates.density.bands import Estimate
-from release_audit.aggregates.density.curator import Curator
-from release_audit.aggregates.density.mechanisms import Mechanism
 from release_audit.aggregates.membership.scoring import FPR, placements, roc_curve
+from release_audit.aggregates.private.accounting import rho_for
+from release_audit.aggregates.private.bands import Estimate
+from release_audit.aggregates.private.curator import Curator
+from release_audit.aggregates.private.mechanisms import Mechanism
 from release_audit.engine.compiled import Floats, Keys
 
 TRIALS = 100_000

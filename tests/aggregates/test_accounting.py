@@ -1,13 +1,13 @@
 import pytest
 from opendp import combinators
 
-from release_audit.aggregates.density.curator import _gaussian, rho_for
+from release_audit.aggregates.private.accounting import gaussian_noise, rho_for
 
 
 @pytest.mark.parametrize(("epsilon", "delta"), [(0.0005, 1e-30), (0.3, 1e-7), (30, 1e-3), (1_000, 1e-7)])
 def test_rho_is_all_that_opendp_allows_and_no_more(epsilon, delta):
     def cost(rho):
-        return combinators.make_zCDP_to_approxDP(_gaussian((2 * rho) ** -0.5)).map(1.0).epsilon(delta)
+        return combinators.make_zCDP_to_approxDP(gaussian_noise((2 * rho) ** -0.5)).map(1.0).epsilon(delta)
 
     rho = rho_for(epsilon, delta)
     assert cost(rho) <= epsilon
