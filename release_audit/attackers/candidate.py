@@ -20,15 +20,16 @@ from release_audit.aggregates.trips.layout import NO_ROW
 from release_audit.aggregates.trips.reading import rows_of
 from release_audit.core.errors import GateError
 from release_audit.core.periods import Span, common, shown, visited
-from release_audit.engine.arrays import group, ranges
+from release_audit.engine.arrays import gather, group, offsets, ranges, rank
 from release_audit.engine.compiled import Floats, Ids, Mask
 from release_audit.engine.numbering import number_column
+from release_audit.engine.visits import index_visits
 from release_audit.forms import form_named
 from release_audit.forms.past_counts import defence_of
 from release_audit.forms.values import Extract, Placed, Shows
 from release_audit.places import EDGES, has_rectangles
 from release_audit.settings import Policy
-from release_audit.traces.generalise import Generalised, generalise
+from release_audit.traces.generalise import Generalised
 from release_audit.traces.table import from_table
 from release_audit.usefulness import Reading
 
@@ -145,11 +146,17 @@ class Candidate:
         return row, kept
 
     def _in_rows(self, tally: Tally) -> Presence:
-        places, place = self._routes
-        rows = pl.DataFrame(
-            {"person": tally.person, "datetime": self.table["datetime"].gather(tally.cell), "place": place[tally.cell]}
+        (places, place), times = self._routes, self.table["datetime"]
+        time, seen = rank(times.to_physical().to_numpy()), np.bincount(tally.person) > 0
+        visits = index_visits(
+            gather(offsets(seen), tally.person),
+            np.arange(seen.sum(), dtype=np.uint32),
+            gather(place, tally.cell),
+            len(places),
+            time._replace(codes=gather(time.codes, tally.cell)),
         )
-        return Presence(generalise(rows, places, None))
+        people = pl.Series("person", np.flatnonzero(seen), pl.UInt32)
+        return Presence(Generalised(visits.distinct(), places, times.gather(time.rows), people, None))
 
     @cached_property
     def _routes(self) -> tuple[pl.DataFrame, Ids]:

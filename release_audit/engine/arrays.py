@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from release_audit.engine.compiled import Floats, Ids, Keys, Mask, kernel, prefetch, step
+from release_audit.engine.compiled import Floats, Ids, Keys, Mask, kernel, prefetch, signed, step
 
 
 @step
@@ -168,18 +168,24 @@ def tally_groups(start: Ids, values: Ids) -> tuple[Keys, Keys]:
 
 
 @kernel
-def find(keys: Keys, among: Keys) -> Ids:
-    """Each key's position among distinct ones, or their number if it is not there."""
-    size = 1 << int(np.log2(len(among) + 1) + 3)
-    slots, mask, found = np.full(size, len(among), np.uint32), np.uint64(size - 1), np.empty(len(keys), np.uint32)
-    for i in range(len(among)):
-        at = scatter_hash(np.uint64(among[i])) & mask
-        while slots[at] < len(among):
-            at = (at + np.uint64(1)) & mask
-        slots[at] = i
+def hash_table(keys: Keys) -> Ids:
+    """The slots by which to `find` some distinct keys."""
+    slots = np.full(1 << int(np.log2(len(keys) + 1) + 3), len(keys), np.uint32)
     for i in range(len(keys)):
-        at = scatter_hash(np.uint64(keys[i])) & mask
-        while slots[at] < len(among) and among[slots[at]] != keys[i]:
-            at = (at + np.uint64(1)) & mask
-        found[i] = slots[at]
-    return found
+        slots[_slot(keys[i], keys, slots)] = i
+    return slots
+
+
+@step
+def find(key: int, keys: Keys, slots: Ids) -> int:
+    """A key's position, or the number of keys if it is not among them."""
+    return signed(slots[_slot(key, keys, slots)])
+
+
+@step
+def _slot(key: int, keys: Keys, slots: Ids) -> np.uint64:
+    mask = np.uint64(len(slots) - 1)
+    at = scatter_hash(np.uint64(key)) & mask
+    while slots[at] < len(keys) and keys[slots[at]] != key:
+        at = (at + np.uint64(1)) & mask
+    return at

@@ -16,6 +16,10 @@ def number_column(column: pl.Series) -> tuple[Ids, Ids]:
         bits = (column.to_numpy() + 0.0).view(np.int64)
         codes, _, rows = rank(bits ^ (bits >> 63 & 2**63 - 1))
         return codes, rows
+    if column.dtype == pl.UInt32 and len(column) and column[-1] == len(column) - 1:  # Row numbers are their own.
+        rows = np.arange(len(column), dtype=np.uint32)
+        if np.array_equal(column.to_numpy(), rows):
+            return rows, rows.copy()
     if column.dtype.is_integer() and column.dtype not in (pl.Int128, pl.UInt128):
         signed = column.reinterpret(signed=True) if column.dtype == pl.UInt64 else column
         codes, distinct, rows = rank(signed.to_numpy())

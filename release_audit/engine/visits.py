@@ -45,7 +45,7 @@ class Visits:
         place, new = self.places.item, np.ones(len(self.time), np.bool_)
         new[1:] = (place[1:] != place[:-1]) | (self.time[1:] != self.time[:-1])
         new[self.places.start[:-1]] = True
-        return self.keep(new)[0]
+        return self if new.all() else self.keep(new)[0]
 
 
 def index_visits(profile: Ids, person: Ids, place: Ids, place_count: int, time: Numbered | None) -> Visits:

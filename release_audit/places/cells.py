@@ -11,11 +11,10 @@ import polars_h3
 from h3.api import basic_int
 
 from release_audit.core.wording import cell_width
-from release_audit.engine.arrays import gather, number, rank
-from release_audit.engine.compiled import Floats, Ids, Keys
+from release_audit.engine.compiled import Floats, Keys
 from release_audit.places.geography import EARTH_RADIUS_M, Geography, positions_near
+from release_audit.places.indexing import index_cells
 
-_SAMPLE = 2_048
 _SCATTERED = 11
 
 
@@ -68,30 +67,6 @@ class Cells(Geography):
     def columns(self) -> dict[str, str]:
         cell = f"An H3 cell at resolution {self.resolution}, about {cell_width(self.resolution)} across."
         return super().columns | {"place": cell}
-
-
-def index_cells(positions: pl.DataFrame, h3_resolution: int) -> tuple[Ids, pl.Series]:
-    """Number the H3 cells of valid positions in ascending order. Returns each row's code and each code's cell.
-
-    Cells always come from positions: a finer cell's parent is another cell for about 6% of points.
-    """
-    cell = polars_h3.latlng_to_cell("lat", "lng", h3_resolution, return_dtype=pl.Int64)
-    repeated = _repeated_positions(positions)
-    if repeated is not None:
-        positions = positions.select("lat", "lng")[repeated[1]]
-    codes, cells, _ = rank(positions.lazy().select(cell).collect().to_series().to_numpy())
-    return codes if repeated is None else gather(codes, repeated[0]), pl.Series("place", cells)
-
-
-def _repeated_positions(positions: pl.DataFrame) -> tuple[Ids, Ids] | None:
-    """Where positions repeat, as venues and towers do: each row's position, and a row for each position."""
-    sample = positions["lat"].gather_every(len(positions) // _SAMPLE + 1)
-    if sample.n_unique() > 0.95 * len(sample):
-        return None
-    lat, lng = (positions[name].to_numpy().view(np.int64) for name in ("lat", "lng"))
-    codes, _, rows = number(lat * 1_000_003 + lng)
-    # Equal keys and equal latitudes imply equal longitudes.
-    return (codes, rows) if np.array_equal(lat.take(rows).take(codes), lat) else None
 
 
 def describe_cells(cells: pl.Series, named: bool = True) -> pl.DataFrame:

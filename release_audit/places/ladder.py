@@ -13,8 +13,9 @@ from release_audit.core.errors import InputError
 from release_audit.engine.arrays import rank
 from release_audit.engine.compiled import Ids, Keys
 from release_audit.engine.numbering import number_column
-from release_audit.places.cells import Cells, as_indexes, describe_cells, index_cells, parents_of
+from release_audit.places.cells import Cells, as_indexes, describe_cells, parents_of
 from release_audit.places.geography import Geography
+from release_audit.places.indexing import index_cells
 
 ANY = "any"
 

@@ -12,7 +12,7 @@ import polars as pl
 from release_audit.aggregates.presence import SAME_DAY
 from release_audit.aggregates.trips.space import Level, Space
 from release_audit.engine.arrays import gather, group, number, offsets, ranges, tally_groups
-from release_audit.engine.compiled import Ids, Keys, Mask, kernel, signed
+from release_audit.engine.compiled import Ids, Keys, Mask, kernel, prefetch, signed
 
 NO_ROW = np.uint32(2**32 - 1)
 
@@ -24,23 +24,26 @@ class Layout(NamedTuple):
     row: Ids  # of each trip, or NO_ROW
 
 
+class _Routes(NamedTuple):
+    start: Ids  # of each one's trips
+    trips: Ids
+    bucket: Ids  # of each of those
+
+
 def lay_out(space: Space, offered: Mask, least: int) -> Layout:
     """Rows of at `least` so many people, from the `offered` trips."""
     row, tables, done = np.full(len(space), NO_ROW), [_rows(space, Level(0, 0, 0, 0), np.zeros(0, np.uint32))], 0
-    free, left, busy = offered.copy(), space.timely(), dict[tuple[int, ...], tuple[Ids, Ids]]()
+    free, left, busy = offered.copy(), space.timely(), dict[tuple[int, ...], _Routes]()
     for level in _levels(space):
         # A route that is no crowd over the whole period is none in any window.
         if level[:3] not in busy:
             if len(left := left[free[left]]) < least:
                 break
             busy[level[:3]] = _busy_routes(space, level, left, least)
-        windows = space.windows[level.time]
-        start, trips = busy[level[:3]]
-        if len(trips) < least:
+        if len((routes := busy[level[:3]]).trips) < least:
             continue
         # Each group is some trips of one route in one window.
-        start, trips, (edges, grouped) = _groups(start, trips, free, space.bucket, windows.node, least)
-        busy[level[:3]] = start, trips
+        edges, grouped, busy[level[:3]] = _groups(routes, free, space.windows[level.time].node, least)
         if len(crowds := np.flatnonzero(_are_crowds(space, edges, grouped, least))):
             found = _rows(space, level, grouped[edges[crowds]]).with_row_index("group").sort(pl.exclude("group"))
             crowds = crowds[found["group"].to_numpy()]
@@ -65,48 +68,48 @@ def _levels(space: Space) -> list[Level]:
     return sorted(even, key=lambda level: round(space.size(level), 6))
 
 
-def _busy_routes(space: Space, level: Level, trips: Ids, least: int) -> tuple[Ids, Ids]:
-    """Where the trips of each route with enough of them start, and those trips."""
+def _busy_routes(space: Space, level: Level, trips: Ids, least: int) -> _Routes:
+    """Those with enough of these trips."""
     route = number(space.route_of(level, trips)).codes
     sizes = np.bincount(route)
     # The quiet ones go into one group at the end, which is cut off.
     count = int((enough := sizes >= least).sum())
     start, trips = group(gather(np.where(enough, offsets(enough)[:-1], np.uint32(count)), route), trips, count + 1)
-    return start[:-1], trips[: start[-2]].copy()
+    return _Routes(start[:-1], trips[: start[-2]].copy(), gather(space.bucket, trips[: start[-2]]))
 
 
 @kernel
-def _groups(
-    start: Ids, trips: Ids, free: Mask, bucket: Ids, window: Ids, least: int
-) -> tuple[Ids, Ids, tuple[Ids, Ids]]:
-    """The same routes without the trips that are no longer `free`; and their groups of enough trips in one window."""
-    new_start, left = np.zeros(len(start), np.uint32), np.empty(len(trips), np.uint32)
+def _groups(routes: _Routes, free: Mask, window: Ids, least: int) -> tuple[Ids, Ids, _Routes]:
+    """Where each group of enough `free` trips in one window starts, and its trips. The routes lose the rest."""
+    (start, trips, bucket), new_start = routes, np.zeros(len(routes.start), np.uint32)
     edges, grouped = np.zeros(len(trips) // least + 2, np.uint32), np.empty(len(trips), np.uint32)
-    own, sizes, at = np.empty(len(trips), np.uint32), np.zeros(len(window), np.int64), np.full(len(window), -1)
-    routes = groups = 0
+    sizes, at = np.zeros(len(window), np.int64), np.full(len(window), -1)
+    busy = groups = 0
     for route in range(len(start) - 1):
-        first = last = signed(new_start[routes])
+        first = last = signed(new_start[busy])
         for i in range(start[route], start[route + 1]):
-            left[last] = trips[i]
+            prefetch(free, trips[min(i + 24, len(trips) - 1)])
+            trips[last], bucket[last] = trips[i], bucket[i]
             last += free[trips[i]]
         if last - first < least:
             continue
-        routes += 1
-        new_start[routes] = last
-        for i in range(first, last):
-            own[i] = window[bucket[left[i]]]
-        for i in range(first, last):
-            sizes[own[i]] += 1
-        for i in range(first, last):
-            if sizes[own[i]] >= least:
-                if at[own[i]] < 0:
-                    at[own[i]], edges[groups + 1] = edges[groups], edges[groups] + sizes[own[i]]
+        busy, own, most = busy + 1, bucket[first:last], 0
+        new_start[busy] = last
+        for each in own:
+            sizes[window[each]] += 1
+            most = max(most, sizes[window[each]])
+        for i in range(first, last if most >= least else first):
+            when = window[bucket[i]]
+            if sizes[when] >= least:
+                if at[when] < 0:
+                    at[when], edges[groups + 1] = edges[groups], edges[groups] + sizes[when]
                     groups += 1
-                grouped[at[own[i]]] = left[i]
-                at[own[i]] += 1
-        for i in range(first, last):
-            sizes[own[i]], at[own[i]] = 0, -1
-    return new_start[: routes + 1], left[: new_start[routes]], (edges[: groups + 1], grouped[: edges[groups]])
+                grouped[at[when]] = trips[i]
+                at[when] += 1
+        for each in own:
+            sizes[window[each]], at[window[each]] = 0, -1
+    left = _Routes(new_start[: busy + 1], trips[: new_start[busy]], bucket[: new_start[busy]])
+    return edges[: groups + 1], grouped[: edges[groups]], left
 
 
 def _are_crowds(space: Space, edges: Ids, trips: Ids, least: int) -> Mask:

@@ -6,32 +6,56 @@ import polars as pl
 from release_audit.aggregates.trips.layout import NO_ROW
 from release_audit.aggregates.trips.space import Level, Space
 from release_audit.core.errors import GateError
-from release_audit.engine.arrays import find, gather
-from release_audit.engine.compiled import Ids, Keys
+from release_audit.engine.arrays import find, hash_table
+from release_audit.engine.compiled import Ids, Keys, kernel
+from release_audit.engine.shards import in_parts
+
+_BATCH = 100_000  # trips
 
 
 def rows_of(space: Space, table: pl.DataFrame) -> Ids:
     """Each trip's row, or NO_ROW."""
-    row, left = np.full(len(space), NO_ROW), space.timely()
+    row, levels = np.full(len(space), NO_ROW), []
     for ranks, rows in _nodes(space, table).group_by(Level._fields, maintain_order=True):
-        level, numbers = Level(*ranks), rows["row"].to_numpy()
-        *route, window = (rows[f"{name}_node"].to_numpy() for name in Level._fields)
-        if len(np.unique(keys := _key(space, space.route(level, *route), window))) < len(keys):
+        level, nodes = Level(*ranks), np.stack([rows[f"{name}_node"].to_numpy() for name in Level._fields])
+        rungs = space.places.rungs[level.origin], space.places.rungs[level.destination]
+        every = [each.node for each in (*rungs, space.kinds[level.kind], space.windows[level.time])]
+        sizes = [int(each.max()) + 1 for each in every]
+        if len(np.unique(keys := np.ravel_multi_index(tuple(nodes), sizes))) < len(keys):
             raise GateError("The candidate has a row twice. That is a fault in the form.")
-        left = left[gather(row, left) > numbers[0]]
-        # Most trips are ruled out by their origin or their destination alone.
-        some = left
-        for rung, own, end in zip(level, route, (space.origin, space.destination), strict=False):
-            used = np.isin(space.places.rungs[rung].node, own)
-            some = some if used.all() else some[used[gather(end, some)]]
-        found = find(_key(space, space.route_of(level, some), space.window_of(level, some)), keys)
-        trips = some[inside := found < len(keys)]
-        row[trips] = np.minimum(row[trips], numbers[found[inside]])
+        # A key is a sum of four parts. One that no row has is so far below zero that the sum is too.
+        strides = np.cumprod([1, *sizes[:0:-1]])[::-1]
+        parts = (
+            np.where(np.isin(a, b), a * stride, -(2**61)) for a, b, stride in zip(every, nodes, strides, strict=True)
+        )
+        levels.append((tuple(parts), keys, hash_table(keys), rows["row"].to_numpy(writable=True)))
+    timely, trips = space.timely(), (space.origin, space.destination, space.kind, space.bucket)
+
+    def read(first: int, last: int) -> None:
+        for batch in np.array_split(timely[first:last], (last - first) // _BATCH + 1):  # It stays in the cache.
+            for level in levels:
+                batch = _lower(batch, trips, *level, row)
+
+    in_parts(timely if len(timely) else np.zeros(1, np.uint32), read)
     return row
 
 
-def _key(space: Space, route: Keys, window: Ids) -> Keys:
-    return route * len(space.windows[0].node) + window
+@kernel
+def _lower(
+    left: Ids, trips: tuple[Ids, ...], parts: tuple[Keys, ...], keys: Keys, slots: Ids, numbers: Ids, row: Ids
+) -> Ids:
+    """Put each trip in any earlier row of one level. Returns those that a later level could still take."""
+    count = 0
+    for trip in left:
+        left[count] = trip
+        count += row[trip] > numbers[0]
+    for trip in left[:count]:
+        key = parts[0][trips[0][trip]] + parts[1][trips[1][trip]] + parts[2][trips[2][trip]] + parts[3][trips[3][trip]]
+        if key >= 0:
+            found = find(key, keys, slots)
+            if found < len(keys):
+                row[trip] = min(row[trip], numbers[found])
+    return left[:count]
 
 
 def _nodes(space: Space, table: pl.DataFrame) -> pl.DataFrame:

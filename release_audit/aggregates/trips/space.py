@@ -71,16 +71,16 @@ class Space:
         ends = self.places.rungs[level.origin].size + self.places.rungs[level.destination].size
         return ends + self.kinds[level.kind].size + self.windows[level.time].size
 
-    def route(self, level: Level, origin: Ids, destination: Ids, kind: Ids) -> Keys:
-        """One key for these nodes, at a level."""
-        key = origin * np.int64(len(self.places.rungs[level.destination].labels)) + destination
-        return key if len(self.kinds) == 1 else key * len(self.kinds[0].node) + kind
-
     def route_of(self, level: Level, trips: Ids) -> Keys:
-        origin = gather(self.places.rungs[level.origin].node, gather(self.origin, trips))
-        destination = gather(self.places.rungs[level.destination].node, gather(self.destination, trips))
-        kind = gather(self.kinds[level.kind].node, gather(self.kind, trips)) if len(self.kinds) > 1 else origin[:0]
-        return self.route(level, origin, destination, kind)
+        """One key for each trip's ends and categories, at a level."""
+        origins, destinations = self.places.rungs[level.origin], self.places.rungs[level.destination]
+        key: Keys = gather(origins.node, gather(self.origin, trips)) * np.int64(len(destinations.labels))
+        key += gather(destinations.node, gather(self.destination, trips))
+        if len(self.kinds) == 1:
+            return key
+        key *= len(self.kinds[0].node)
+        key += gather(self.kinds[level.kind].node, gather(self.kind, trips))
+        return key
 
     def window_of(self, level: Level, trips: Ids) -> Ids:
         return gather(self.windows[level.time].node, gather(self.bucket, trips))
@@ -103,7 +103,7 @@ def space_of(
     }
     windows = windows_of(release, table["datetime"], table["person"], policy.gate.crowd)
     kind, kinds = _kinds(pl.DataFrame([travel.at_start(name).filter(placed) for name in policy.attributes]), len(table))
-    if prod([len(places), len(places), len(kinds[0].node), len(windows[0].node)]) >= 2**63:
+    if prod([len(places), len(places), len(kinds[0].node), len(windows[0].node)]) >= 2**61:
         raise InputError("There are too many places, categories and buckets to count. Make one of them coarser.")
     width = (
         width_m(places[table["origin"].gather_every(len(table) // 20_000 + 1)]) if isinstance(geography, Cells) else 0
