@@ -9,6 +9,8 @@ for benchmark in (
     peers.self_join,
     scale.attacks,
     scale.run,
+    scale.extremes,
+    scale.largest,
     scale.cluster,
     protection.suppression,
     protection.suggest,

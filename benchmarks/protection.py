@@ -13,7 +13,6 @@ from release_audit.city import city
 from release_audit.engine.shards import Runner
 from release_audit.engine.visits import Visits
 from release_audit.policy.loading import load_policy
-from release_audit.policy.presets import PRESETS, preset_policy
 from release_audit.traces.generalise import assign_places, generalise
 
 GOWALLA = """[release]\nh3_resolution = 7\ntime_precision = "month"\n{}\n[gate]\nmax_risk = 0.1\nknowledge_length = 2"""
@@ -68,17 +67,11 @@ def suppression(gowalla: Path, seed: int = 0) -> None:
             row(pseudonyms, plain.seconds, suppressed.seconds, suppressed.seconds / plain.seconds, suppressed.peak_gb)
 
 
-def suggest(people: int = 20_000, seed: int = 0) -> None:
-    """`release-audit suggest` under both presets."""
-    header("People", "Preset", "Seconds", "Peak GB", "Forms screened", "Forms listed")
+def suggest(people: int = 40_000, seed: int = 0) -> None:
+    """`release-audit suggest`, against one run with suppression."""
+    header("People", "Run, s", "Suggest, s", "Ratio", "Peak GB", "Forms screened", "Forms listed")
     with TemporaryDirectory() as folder:
         city(people, seed=seed).write_parquet(path := Path(folder) / "city.parquet")
-        for preset in PRESETS:
-            seconds, peak_gb, output, _ = command("suggest", path, preset_policy(preset))
-            row(
-                f"{people:,}",
-                preset,
-                seconds,
-                peak_gb,
-                *(len(json.loads(output)[key]) for key in ("screened", "suggestions")),
-            )
+        run, found = command("run", path, DAILY + SUPPRESS), command("suggest", path, "")
+        sizes = (len(json.loads(found.output)[key]) for key in ("screened", "suggestions"))
+        row(f"{people:,}", run.seconds, found.seconds, found.seconds / run.seconds, found.peak_gb, *sizes)

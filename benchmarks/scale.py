@@ -1,6 +1,8 @@
 """Large inputs, against the time to index the same rows."""
 
 import pickle
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -8,12 +10,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 import release_audit as ra
 from benchmarks.timing import apart, command, header, index, row, timed
 from release_audit.attacks.models import MODELS
-from release_audit.city import city
+from release_audit.city import city, city_trips
 from release_audit.engine.cluster import cluster_pool
 from release_audit.engine.shards import Pool, Runner, Shard
 from release_audit.settings import Gate, Release
@@ -65,6 +68,46 @@ def run(seed: int = 0) -> None:
     header("Step", "100 people, s", "100,000, s", "1,000,000, s")
     for step in steps[-1]:
         row(step, *(f"{each[step]:.1f}" for each in steps))
+
+
+def extremes(seed: int = 0) -> None:
+    """A tiny run against the imports alone; and one id with 500,000 rows against the same rows spread evenly."""
+    header("Work", "Seconds", "Against, s", "Ratio")
+    with TemporaryDirectory() as folder:
+
+        def seconds(rows: pl.DataFrame, policy: str) -> float:
+            rows.write_parquet(path := Path(folder) / "city.parquet")
+            return min(command("run", path, policy).seconds for _ in range(2))
+
+        imports = timed(partial(subprocess.run, [sys.executable, "-c", "import dagster, polars, numba"], check=True))[0]
+        row("100 people", tiny := seconds(city(100, seed=seed), DAILY), imports, tiny / imports)
+        # The one id goes wherever the others do, so that it is in all their crowds.
+        town, rng, count = city(1_000, seed=seed), np.random.default_rng(seed), 500_000
+        more = town[rng.integers(len(town), size=count)].with_columns(
+            *(pl.col(name) + rng.normal(0, 1e-4, count) for name in ("lat", "lng")),
+            datetime=pl.datetime(2026, 3, 2) + pl.duration(seconds=pl.Series(rng.permutation(604_800)[:count])),
+        )
+        one, even = (
+            seconds(pl.concat([town, more.with_columns(uid=uid)]), "")
+            for uid in (np.full(count, 1_000), np.arange(count) % 1_000)
+        )
+        row("One id with 500,000 rows", one, even, one / even)
+
+
+def largest(form: str = "trajectories", millions: int = 100) -> None:
+    """Time and memory to a verdict on so many millions of rows of Parquet, as trajectories or trips."""
+    header("Form", "Rows", "Run, s", "Peak GB", "Slowest steps")
+    with TemporaryDirectory() as folder:
+        rows = sum(apart(_write_part, Path(folder), form, part) for part in range(millions // 10))
+        finished = command("run", Path(folder), DAILY if form == "trajectories" else "")
+        row(form, f"{rows:,}", finished.seconds, finished.peak_gb, finished.slowest)
+
+
+def _write_part(folder: Path, form: str, part: int) -> int:
+    """Ten million rows, of people of their own."""
+    rows = city(328_000, seed=part) if form == "trajectories" else city_trips(2_505_000, seed=part)
+    rows.with_columns(pl.first() + part * 10**7).write_parquet(folder / f"{part}.parquet")
+    return len(rows)
 
 
 def _write_and_index(path: Path, people: int, seed: int) -> tuple[float, int]:

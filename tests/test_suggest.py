@@ -1,4 +1,5 @@
 import re
+import shutil
 import tomllib
 
 import pytest
@@ -20,6 +21,7 @@ def test_every_suggestion_is_published_as_promised(scene, tmp_path, preset):
     found = suggest_and_show(scene.home, tmp_path / "week.csv", None).suggestions
     assert len(found) >= 2
     for number, suggestion in enumerate(found):
+        shutil.copytree(scene.home.root, tmp_path / str(number) / "home")  # Its secret picks among a rider's trips.
         fresh = Scene(tmp_path / str(number)).policy(gate + "\n" + suggestion.policy_lines).extract(rows)
         assert fresh.run() == "published"
         assert len(fresh.release) == suggestion.rows

@@ -39,4 +39,4 @@ def test_in_a_copy_of_the_package(tmp_path):
     assert pl.read_parquet(folder / "data.parquet")["people"].to_list() == [900, 900]
     assert "round_risk" in (folder / "METHODS.md").read_text()
     assert json.loads((home.private / folder.name / "verdict.json").read_text())["attackers"]["round_risk"]["passed"]
-    assert "the busiest places" in (home.private / folder.name / "report.html").read_text()
+    assert "The busiest places" in (home.private / folder.name / "report.html").read_text()

@@ -26,7 +26,7 @@ def renumbered(rows):
         ("[release]\nform = 'cloaked'", "[release]\nform = 'cloaked'", renumbered(without(0)), "as few as 1"),
         (SUPPRESS, SUPPRESS, without(64), "as few as 1"),  # The whole crowd of 20 goes with them.
         (COUNTS, "", without(0), "as few as 1"),
-        ("", "[release]\nh3_resolution = 8", without(0), "AUC of up to 1.000"),
+        ("", "[release]\nh3_resolution = 8", without(0), "up to 100% of the time"),
         (COUNTS, COUNTS + "time_precision = 'day'", renumbered(without(0)), "unmeasured"),
     ],
 )
