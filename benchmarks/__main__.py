@@ -17,7 +17,6 @@ for benchmark in (
     linkage.linkage,
     aggregates.density,
     aggregates.membership,
-    aggregates.aggregate_runs,
     trips.trip_scores,
     trips.layout,
     trips.stays,

@@ -1,15 +1,12 @@
-"""The error of private density, the membership attacks, and whole runs of the aggregate forms."""
+"""The error of private density, and the membership attacks."""
 
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import numpy as np
 import polars as pl
 
 from benchmarks.density_city import DensityCity
-from benchmarks.timing import apart, command, header, index, row, timed
-from benchmarks.workloads import MONDAY, as_extract, domain_and_visits, presence_in
+from benchmarks.timing import header, row, timed
+from benchmarks.workloads import MONDAY, domain_and_visits, presence_in
 from release_audit.aggregates import Defence
 from release_audit.aggregates.closeness import Accuracy, accuracy_of
 from release_audit.aggregates.density.adaptive import adaptive
@@ -90,32 +87,3 @@ def membership(people: int = 200_000, seed: int = 1) -> None:
             *cells,
             *(f"{max(each.auc for each in found if each.prior == prior):.2f}" for prior in priors),
         )
-
-
-def aggregate_runs(seed: int = 1) -> None:
-    """`release-audit run` in each aggregate form, on the rough city at resolution 8, by hour."""
-    header("People", "Rows", "Read and index, s", "Form", "Run, s", "Ratio", "Peak GB", "Slowest steps")
-    with TemporaryDirectory() as folder:
-        path = Path(folder) / "city.parquet"
-        for people in (200, 200_000, 2_000_000):
-            baseline, rows, bounds = apart(_write_and_index, path, people, seed)
-            for form in ("density", "counts", "flows"):
-                domain = f"bounds = {bounds}\nstart = {MONDAY}\ndays = 7\nh3_resolution = 8\n[budget]\nepsilon = 1"
-                finished = command("run", path, f"[release]\nform = '{form}'\n{domain}")
-                ratio = finished.seconds / baseline
-                row(
-                    f"{people:,}",
-                    f"{rows:,}",
-                    baseline,
-                    form,
-                    finished.seconds,
-                    ratio,
-                    finished.peak_gb,
-                    finished.slowest,
-                )
-
-
-def _write_and_index(path: Path, people: int, seed: int) -> tuple[float, int, list[float]]:
-    rows, bounds = as_extract(DensityCity(people, rough=True, seed=seed))
-    rows.write_parquet(path)
-    return *timed(lambda: len(index(pl.read_parquet(path), 8))), np.round(bounds, 4).tolist()

@@ -51,19 +51,15 @@ def _write(path: Path, people: int) -> tuple[float, int]:
 
 
 def commands() -> None:
-    """Seconds, and peak GB, of each command."""
+    """Seconds, and peak GB, of `run` in each form."""
     with TemporaryDirectory() as folder:
         paths = [Path(folder) / f"{people}.parquet" for people in SIZES]
         written = [apart(_write, path, people) for path, people in zip(paths, SIZES, strict=True)]
         header("Command", *(f"{rows:,} rows" for _, rows in written), "Slowest steps")
         row("Read and index", *(seconds for seconds, _ in written), "")
-        cases = {f"run: {name}": ("run", ".parquet", lines) for name, lines in RUNS.items()}
-        cases |= {
-            "run: trajectories, from CSV": ("run", ".csv", DAILY),
-            "suggest": ("suggest", ".parquet", "[budget]\nepsilon = 1"),
-        }
-        for label, (name, suffix, lines) in cases.items():
-            done = [command(name, path.with_suffix(suffix), f"[release]\n{lines}") for path in paths]
+        cases = {name: (".parquet", lines) for name, lines in RUNS.items()} | {"from CSV": (".csv", DAILY)}
+        for label, (suffix, lines) in cases.items():
+            done = [command("run", path.with_suffix(suffix), f"[release]\n{lines}") for path in paths]
             row(label, *(f"{each.seconds:.1f} ({each.peak_gb:.1f})" for each in done), done[-1].slowest)
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 import numpy as np
 import polars as pl
 
-from benchmarks.density_city import CELLS, HOURS, SIDE, DensityCity
+from benchmarks.density_city import HOURS, SIDE, DensityCity
 from release_audit.aggregates.presence import Presence
 from release_audit.aggregates.private.domain import Domain
 from release_audit.engine.visits import Visits
@@ -38,12 +38,3 @@ def domain_and_visits(city: DensityCity, merge: int = 1) -> tuple[Domain, Visits
     placed, places = _placed(city, 0, merge)
     domain = Domain(places, _TIMES, lambda visits: visits["place"])
     return domain, domain.visits(placed)
-
-
-def as_extract(city: DensityCity) -> tuple[pl.DataFrame, list[float]]:
-    """The city as raw rows, scattered within cells about as large as H3's at resolution 8, and its bounds."""
-    (person, cell, hour), rng = city.week(0), np.random.default_rng(0)
-    north, east = (index + rng.random(len(cell)) for index in np.divmod(cell, CELLS // SIDE))
-    times = _TIMES.gather(hour) + pl.Series(rng.integers(3_600, size=len(cell)) * np.timedelta64(1_000_000, "us"))
-    rows = pl.DataFrame({"uid": person, "datetime": times, "lat": 48.7 + north * 0.007, "lng": 2.15 + east * 0.011})
-    return rows, [48.7, 2.15, 48.7 + SIDE * 0.007, 2.15 + SIDE * 0.011]

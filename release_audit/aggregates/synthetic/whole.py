@@ -36,7 +36,9 @@ def whole_trips(network: Network, ends: Floats, routes: Routes, timing: Timing) 
 def _times(network: Network, timing: Timing, due: Floats, areas: Ids, first: Ids, second: Ids) -> Ids:
     """Each trip's time by its two areas, and then moved a little, so that each origin has its `due` in each bucket."""
     buckets = np.lexsort([network.domain.weekend, network.domain.time_of_day]).astype(np.uint32)
-    picked = _pick_times(first, second, *(np.ascontiguousarray(each[areas][:, buckets]) for each in timing.series))
+    leaving, arriving = (np.ascontiguousarray(each[areas][:, buckets]) for each in timing.series)
+    whole = np.full((len(areas), 2), (0, len(buckets)), np.uint32)
+    picked = _pick_by_product(first, second, leaving, arriving, whole, 2**0.5)  # The places' stride would go with them.
     summed = due[areas][:, buckets].cumsum(1)
     summed = summed / summed[:, -1:] * np.bincount(first, minlength=len(areas))[:, None]
     counts = np.diff(np.floor(summed + np.arange(len(areas))[:, None] * GOLDEN % 1), prepend=0).astype(np.uint32)
@@ -61,23 +63,19 @@ def _pick_in_turn(within: Ids, edges: Ids, weights: Floats, row: Ids) -> Ids:
     return picked
 
 
-@kernel
 def _pick(within: Ids, edges: Ids, weights: Floats, row: Ids) -> Ids:
     """For each trip, a column between the edges that it is `within`, by its `row` of weights."""
-    picked, summed = np.empty(len(within), np.uint32), np.zeros(0)
-    for i in range(len(within)):
-        if not i or within[i] != within[i - 1] or row[i] != row[i - 1]:
-            summed = weights[row[i], edges[within[i]] : edges[within[i] + 1]].cumsum()
-        picked[i] = edges[within[i]] + np.searchsorted(summed[:-1], i * GOLDEN % 1 * summed[-1])
-    return picked
+    alike = np.broadcast_to(1.0, (len(edges) - 1, weights.shape[1]))
+    return _pick_by_product(within, row, alike, weights, np.column_stack([edges[:-1], edges[1:]]), GOLDEN)
 
 
 @kernel
-def _pick_times(first: Ids, second: Ids, leaving: Floats, arriving: Floats) -> Ids:
+def _pick_by_product(first: Ids, second: Ids, left: Floats, right: Floats, spans: Ids, stride: float) -> Ids:
+    """For each trip, a column in its `first` row's span, by the product of that row of `left` and one of `right`."""
     picked, summed = np.empty(len(first), np.uint32), np.zeros(0)
     for i in range(len(first)):
+        low, high = spans[first[i], 0], spans[first[i], 1]
         if not i or first[i] != first[i - 1] or second[i] != second[i - 1]:
-            summed = (leaving[first[i]] * arriving[second[i]]).cumsum()
-        # With the same stride as the places, the two would go together.
-        picked[i] = np.searchsorted(summed[:-1], i * 2**0.5 % 1 * summed[-1])
+            summed = (left[first[i], low:high] * right[second[i], low:high]).cumsum()
+        picked[i] = low + np.searchsorted(summed[:-1], i * stride % 1 * summed[-1])
     return picked
