@@ -28,9 +28,9 @@ DAILY = "h3_resolution = 7\ntime_precision = 'day'\n"
 RUNS = {
     "trajectories": DAILY,
     "with suppression": DAILY + "suppress = true",
-    "cloaked, crp, suppression": DAILY + "form = 'cloaked'\ncell_m = 800\nsuppress = true",
-    "cloaked, irp": DAILY + "form = 'cloaked'\npartitioning = 'irp'",
-    "cloaked, iip": DAILY + "form = 'cloaked'\npartitioning = 'iip'",
+    "cloaked, crp, suppression": "time_precision = 'day'\nform = 'cloaked'\ncell_m = 800\nsuppress = true",
+    "cloaked, irp": "time_precision = 'day'\nform = 'cloaked'\npartitioning = 'irp'",
+    "cloaked, iip": "time_precision = 'day'\nform = 'cloaked'\npartitioning = 'iip'",
     "counts": DAILY + "form = 'counts'\nsticky_noise = true",
     "flows": DAILY + "form = 'flows'",
     "density": "form = 'density'\n"

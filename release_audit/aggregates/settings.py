@@ -15,8 +15,8 @@ from release_audit.places import Cells, Geography, Locations
 from release_audit.settings.release import Celled, File
 from release_audit.settings.section import Delta
 
-# Which rows of trips exist depends on who is there. An attack on that, in benchmarks/trips.py, learns up to 1.4 times
-# as much as one on the figures alone.
+# Which rows of trips exist depends on who is there. An attack on that, in benchmarks/trips.py, learns somewhat more
+# than one on the figures alone. This leaves a margin over what it finds.
 LAYOUT_GAIN = 1.5
 
 
