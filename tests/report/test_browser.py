@@ -2,6 +2,7 @@
 
 import re
 from io import BytesIO
+from unicodedata import normalize
 
 import pytest
 from pypdf import PdfReader
@@ -54,7 +55,7 @@ def test_nothing_is_cut_off_on_a_phone_and_every_sheet_of_a4_stands_alone(browse
     page.add_style_tag(content="td.who { height: 70mm }" * (form == "blocked") + " ")
     sheets = PdfReader(BytesIO(page.pdf(prefer_css_page_size=True))).pages
     assert {(round(sheet.mediabox.width), round(sheet.mediabox.height)) for sheet in sheets} == {(595, 842)}
-    texts = [re.sub(r"\s", "", sheet.extract_text()) for sheet in sheets]
+    texts = [re.sub(r"\s", "", normalize("NFKC", sheet.extract_text())) for sheet in sheets]
     assert len(texts) > 1 and all(f"{outcome}·{scene.key}" in text for text in texts)
     assert "Signature" in texts[-1]
     if form == "blocked":
