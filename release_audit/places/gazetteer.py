@@ -12,10 +12,9 @@ import polars as pl
 
 from release_audit.core.wording import metres
 from release_audit.engine.compiled import Floats
-from release_audit.places.geography import EARTH_RADIUS_M
+from release_audit.places.geography import DEGREE_M
 
 CREDIT = "Town names: GeoNames, CC BY 4.0"
-DEGREE_M = radians(EARTH_RADIUS_M)  # of latitude
 
 _NAME = re.compile(r'"name": (".*?"), "latitude"')
 _IN_TOWN_M, _FURTHEST_M = 400, 100_000

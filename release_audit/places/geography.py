@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from math import degrees
+from math import degrees, radians
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from release_audit.engine.compiled import Floats, Keys, Mask
 EDGES = ("south", "west", "north", "east")  # of a rectangle. West exceeds east across the date line.
 POSITION = ("lat", "lng", "location", *EDGES)  # the columns that may say where a validated visit was
 EARTH_RADIUS_M = 6_371_008.8
+DEGREE_M = radians(EARTH_RADIUS_M)  # of latitude
 GOLDEN = (5**0.5 - 1) / 2  # Its multiples cover the range from 0 to 1 more evenly than any other's.
 
 

@@ -9,10 +9,10 @@ import polars_h3
 
 from release_audit.engine.arrays import gather, number, rank
 from release_audit.engine.compiled import Floats, Ids, Mask, kernel
+from release_audit.places.geography import DEGREE_M
 
 _SAMPLE = 2_048
 _FEWEST_FOR_SQUARES, _MOST_CALLS = 20_000, 0.6  # positions; and calls for each
-_DEGREE_M = 111_195
 _CROSSED = 1.5  # the share of squares that an edge crosses, over their side's share of a cell's edge
 # A parallel bends away from the great circle by far less than this share of a side, on squares and at latitudes so low.
 _MARGIN, _WIDEST_M, _HIGHEST = 0.002, 2_000, 80
@@ -56,7 +56,7 @@ def _grid(positions: pl.DataFrame, h3_resolution: int) -> tuple[Floats, Floats] 
         return None
     some = positions.gather_every(len(positions) // _SAMPLE + 1).to_numpy()
     (south, west), (north, east) = np.quantile(some, [0.01, 0.99], axis=0)
-    height, width = (north - south) * _DEGREE_M, (east - west) * _DEGREE_M * cos(radians(south + north) / 2)
+    height, width = (north - south) * DEGREE_M, (east - west) * DEGREE_M * cos(radians(south + north) / 2)
     crossed = _CROSSED * len(positions) / h3.average_hexagon_edge_length(h3_resolution, "m")
     side = min((2 * height * width / crossed) ** (1 / 3), _WIDEST_M)
     if not 0.1 < side <= min(height, width) or max(north, -south) > _HIGHEST:

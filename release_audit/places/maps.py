@@ -12,6 +12,7 @@ import numpy as np
 from release_audit.core.wording import counted, degrees, metres
 from release_audit.engine.compiled import Floats
 from release_audit.places import gazetteer, svg
+from release_audit.places.geography import DEGREE_M
 from release_audit.places.panels import Frame, panels_of
 from release_audit.places.svg import BLUE, GREY, INK, LETTER, LINE, PALE, WIDTH, add
 
@@ -104,7 +105,7 @@ def position(lat: float, lng: float) -> str:
 def _panels(marks: Sequence[Mark], corners: Sequence[Floats], flows: Sequence[Flow]) -> list[set[int]]:
     framed = [each for each, mark in enumerate(marks) if mark.framed]
     lat, lng, weight = np.array([(mark.lat, mark.lng, mark.weight) for mark in marks if mark.framed]).T
-    width_m = np.array([np.ptp(corners[each][:, 1]) for each in framed]) * gazetteer.DEGREE_M
+    width_m = np.array([np.ptp(corners[each][:, 1]) for each in framed]) * DEGREE_M
     ends = np.searchsorted(framed, [*zip(framed, framed, strict=True), *(flow[:2] for flow in flows)])
     weight = np.concatenate([weight, [2 * flow.weight for flow in flows]]) + 1e-9
     return [{framed[each] for each in panel} for panel in panels_of(lat, lng, width_m, ends, weight)]

@@ -6,7 +6,7 @@ from math import cos, radians
 import numpy as np
 
 from release_audit.engine.compiled import Floats, Keys
-from release_audit.places.gazetteer import DEGREE_M
+from release_audit.places.geography import DEGREE_M
 
 _MOST_PANELS = 3
 _GAP_M = 25_000  # the least between two panels' places

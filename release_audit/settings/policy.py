@@ -16,7 +16,7 @@ from release_audit.core.errors import PolicyError
 from release_audit.core.text import read_file
 from release_audit.settings.input import Input
 from release_audit.settings.limits import Budget, Gate
-from release_audit.settings.release import Celled, Release
+from release_audit.settings.release import Celled, Day, Release
 from release_audit.settings.section import Section
 from release_audit.settings.sensitive import Attribute, Inference, Measure, check_attributes, check_places
 
@@ -26,7 +26,6 @@ R = TypeVar("R", bound=Release, default=Release, covariant=True)
 
 
 Topic = Literal["blocked", "held", "published", "failed", "overdue"]
-Day = Annotated[date, Field(strict=False, ge=date(1900, 1, 1), lt=date(2200, 1, 1))]
 
 
 class Inbox(Section):

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # A file's path is relative to the policy, and its content is part of the policy.
 File = Annotated[str | None, "file"]
+Day = Annotated[date, Field(strict=False, ge=date(1900, 1, 1), lt=date(2200, 1, 1))]
 
 
 class Release(Section):
@@ -21,7 +22,7 @@ class Release(Section):
     form: str = "trajectories"
     time_precision: str = "hour"
     bounds: Annotated[list[float], Field(min_length=4, max_length=4)] | None = None
-    start: Annotated[date, Field(strict=False, ge=date(1900, 1, 1), lt=date(2200, 1, 1))] | None = None
+    start: Day | None = None
     days: Annotated[int, Field(ge=1, le=36_500)] | None = None
     months: Annotated[int, Field(ge=1, le=1_200)] | None = None
     advance: Literal["name", "arrival"] | None = None
