@@ -80,7 +80,7 @@ class Study:
     @property
     def typical(self) -> str | None:
         """How the period's dates could be pooled, unless the policy says so itself."""
-        if self.policy.release.model_dump().get("typical") or self.days == 1:
+        if (self.policy.release.model_dump() | self.policy.other_keys).get("typical") or self.days == 1:
             return None
         return "weekday_weekend" if self.days >= 7 else "day"
 

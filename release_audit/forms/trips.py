@@ -70,9 +70,8 @@ class Trips(AggregateForm[TripSettings], ExactForm[TripSettings]):
             return
         finest: Lines = {"h3_resolution": TripSettings().h3_resolution, "time_precision": "hour"}
         ways = {"trips": finest}
-        if not policy.release.typical and study.days > 1:
-            typical = "weekday_weekend" if study.days >= 7 else "day"
-            ways["trips on a typical day"] = finest | {"typical": typical} | study.missing_period
+        if study.typical:
+            ways["trips on a typical day"] = finest | {"typical": study.typical} | study.missing_period
         for purpose, lines in ways.items():
             proposal = Proposal(purpose, [lines | {"series": False}], otherwise=study.why_no_trips)
             if policy.input.unit == "person":
