@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from release_audit.aggregates.settings import SyntheticSettings
 from release_audit.aggregates.synthetic.mechanism import Synthetic, synthetic_mechanism
 from release_audit.forms.accurate_density import missing_bounds
-from release_audit.forms.aggregate import AggregateForm, describe_days
+from release_audit.forms.aggregate import AggregateForm, describe_days, describe_steps
 from release_audit.forms.form import PrivateForm, describe_guarantee, describe_time
 from release_audit.forms.study import Lines, Proposal, Study
 from release_audit.places import Geography, Locations
@@ -46,6 +46,9 @@ class SyntheticTrips(AggregateForm[SyntheticSettings], PrivateForm[SyntheticSett
             "trips": "Made-up trips" + ", on all the pooled dates together" * bool(policy.release.typical) + ".",
             **describe_days(policy),
         }
+
+    def biases(self, policy: Policy[SyntheticSettings]) -> list[str]:
+        return super().biases(policy) + describe_steps(policy)
 
     def methods(self, policy: Policy[SyntheticSettings]) -> tuple[str, str]:
         holds = (

@@ -43,6 +43,8 @@ _LIMITS = {
     Shows.TRIPS: ("max_risk", "max_mean_risk"),
 }
 
+_TRIED = "The raw data were looked at in a dry run. Any setting that was chosen by it is outside the guarantee."
+
 
 class About(NamedTuple):
     policy: Policy
@@ -81,6 +83,7 @@ def methods_note(about: About, files: dict[str, str]) -> str:
         "## What it protects",
         f"This table was audited with release-audit {PROGRAM} against these attackers: "
         f"{', '.join(verdict.attackers)}. {words.found}",
+        _TRIED if verdict.tried_on_raw_data else None,
         "It meets the publisher's policy against those attackers. That is no proof of anonymity: an attacker may "
         "know more.",
         "To check a copy of this folder against its manifest, run `release-audit verify` on it.",

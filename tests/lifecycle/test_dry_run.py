@@ -26,6 +26,8 @@ def test_it_leaves_one_line_in_the_ledger_and_nothing_for_the_publisher(scene, p
     with pytest.raises(GateError, match="missing"):
         publish(scene.case())
     assert (scene.run(), scene.verdict["tried_on_raw_data"]) == ("published", policy == DENSITY)
+    (note,) = scene.home.root.rglob("METHODS.md")
+    assert ("looked at in a dry run" in note.read_text()) == (policy == DENSITY)
 
 
 def test_what_a_killed_one_leaves_is_no_evidence_and_is_purged(scene, monkeypatch):

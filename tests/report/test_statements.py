@@ -151,3 +151,8 @@ def test_a_table_without_rows_keeps_nothing_and_has_no_period(scene, form):
     assert scene.policy(f"[release]\nform = '{form}'").extract(travellers((12, "AB"))).run() == "blocked"
     report = text_of(scene.report)
     assert "Period None is set, and the table has no rows. Bounds None are set. Kept Nothing." in report
+
+
+@pytest.mark.parametrize("form", ["flows", "trips", "synthetic_trips"])
+def test_trips_that_are_steps_between_visits_are_called_so(form):
+    assert "the step from one record of a person to their next" in paper(released(form), "METHODS.md")
