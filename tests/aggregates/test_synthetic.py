@@ -113,7 +113,8 @@ def test_a_few_riders_are_lost_in_the_noise():
 
 @pytest.mark.parametrize("positions", [True, False])
 @pytest.mark.parametrize("keys", [{"typical": "day"}, {"time_precision": "month"}, {"time_precision": "15m"}])
-def test_it_keeps_the_direction_and_the_hour_between_own_places(positions, keys):
+def test_it_keeps_the_direction_and_the_hour_between_own_places(positions, keys, monkeypatch):
+    monkeypatch.setattr("release_audit.aggregates.private.mechanisms.Curator", Seeded)
     stops = pl.DataFrame({"id": ["A", "C", "unused"], "lat": [48.85, 48.9, 48.7], "lng": [2.35, 2.4, 2.1]})
     ids = {
         f"{end}_station_id": pl.when(pl.col(f"{end}_lat") < 48.88).then(pl.lit("A")).otherwise(pl.lit("C"))
