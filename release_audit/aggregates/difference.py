@@ -10,7 +10,7 @@ from typing import NamedTuple
 import polars as pl
 
 from release_audit.aggregates.membership.counted import Counted
-from release_audit.engine.arrays import number
+from release_audit.engine.codes import number
 
 _PERSON = pl.col("person")
 

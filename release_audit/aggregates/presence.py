@@ -9,7 +9,8 @@ import polars as pl
 
 from release_audit.core.columns import END
 from release_audit.core.errors import InputError
-from release_audit.engine.arrays import group, pair, rank, tally_groups
+from release_audit.engine.arrays import group, tally_groups
+from release_audit.engine.codes import rank
 from release_audit.engine.compiled import Ids, Keys, Mask
 from release_audit.ingest.steps import START, Travel
 from release_audit.ingest.validate import in_period
@@ -48,7 +49,7 @@ class Presence:
 
     @cached_property
     def _cells(self) -> tuple[Ids, Keys, Ids]:
-        return rank(pair(self.behind.visits.places.item, self.behind.visits.time))
+        return rank(self.behind.visits.places.item, self.behind.visits.time)
 
     @property
     def cell(self) -> Ids:
@@ -113,7 +114,7 @@ def in_flows(travel: Travel, place: pl.Series, places: pl.DataFrame, release: Re
     moves = moves.drop_nulls() if travel.settings.has_ends else moves.filter(pl.col("origin") != pl.col("destination"))
     if moves.is_empty():
         raise InputError("Nobody moves from one place to another, so there are no flows. Raise h3_resolution.")
-    flow, ends, _ = rank(pair(moves["origin"].to_numpy(), moves["destination"].to_numpy()))
+    flow, ends, _ = rank(moves["origin"].to_numpy(), moves["destination"].to_numpy())
     flows = pl.DataFrame(
         {"origin": places["place"].gather(ends >> 32), "destination": places["place"].gather(ends & 0xFFFFFFFF)}
     )

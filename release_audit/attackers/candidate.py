@@ -20,7 +20,8 @@ from release_audit.aggregates.trips.layout import NO_ROW
 from release_audit.aggregates.trips.reading import rows_of
 from release_audit.core.errors import GateError
 from release_audit.core.periods import Span, common, shown, visited
-from release_audit.engine.arrays import gather, group, offsets, ranges, rank
+from release_audit.engine.arrays import gather, group, offsets, ranges
+from release_audit.engine.codes import rank
 from release_audit.engine.compiled import Floats, Ids, Mask
 from release_audit.engine.numbering import number_column
 from release_audit.engine.visits import index_visits

@@ -14,15 +14,19 @@ from release_audit.attacks.linking import ACROSS_TIME, Linked, link, worst_case
 from release_audit.engine.shards import Runner
 from release_audit.forms.values import Earlier, History, Shows, showing
 from release_audit.places import EDGES, describe_cells, index_cells
-from release_audit.traces.generalise import Generalised, rotation_of
+from release_audit.traces.generalise import Generalised, periods_of, rotation_of
 from release_audit.traces.table import from_table
 
+_NOTHING_TO_LINK = "Pseudonyms do not change within this release, and this home has no earlier one with traces."
 _PURGED = "`purge` has deleted who was in that release. With suppress = true, no attack could pass the limit"
 
 
 def attack(candidate: Candidate, history: History, runner: Runner) -> Result | str:
     results, limit = [], candidate.policy.gate.relinking_limit
-    (traces,) = as_traces([candidate.traces], rotation_of(candidate.policy.release))
+    pseudonyms = rotation_of(candidate.policy.release)
+    if not showing(Shows.TRACES, history) and not periods_of(candidate.traces.times, pseudonyms).any():
+        return _NOTHING_TO_LINK
+    (traces,) = as_traces([candidate.traces], pseudonyms)
     if linked := _between_periods(traces, runner):
         results.append(judge_linking(linked, limit, "compares one period's pseudonyms with another's"))
     worst = worst_case(traces)
@@ -33,9 +37,7 @@ def attack(candidate: Candidate, history: History, runner: Runner) -> Result | s
             break
         purged = age and not earlier.kept
         results.append(bound if purged else judge_linking(_to_earlier(candidate, earlier, worst, runner), limit, who))
-    if not results:
-        return "Pseudonyms do not change within this release, and this home has no earlier one with traces."
-    return max(results, key=lambda result: result.severity)
+    return max(results, key=lambda result: result.severity) if results else _NOTHING_TO_LINK
 
 
 def _recalls(history: History) -> History:

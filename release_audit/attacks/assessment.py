@@ -16,7 +16,8 @@ from release_audit.core.columns import Picked, Wanted
 from release_audit.core.errors import InputError
 from release_audit.core.frames import UserFrame
 from release_audit.core.precision import parse_precision, start_of_bucket
-from release_audit.engine.arrays import gather, rank
+from release_audit.engine.arrays import gather
+from release_audit.engine.codes import rank
 from release_audit.engine.compiled import Ids, Mask
 from release_audit.engine.numbering import number_column
 from release_audit.engine.shards import Runner

@@ -14,7 +14,8 @@ import numpy as np
 
 from release_audit.attacks import knowledge
 from release_audit.core.errors import WorkLimitError
-from release_audit.engine.arrays import gather, group, number, pair, ranges
+from release_audit.engine.arrays import gather, group, ranges
+from release_audit.engine.codes import number
 from release_audit.engine.compiled import Ids, Mask
 from release_audit.engine.profiles import Profiles
 from release_audit.engine.shards import Runner
@@ -66,7 +67,7 @@ def narrow_by_mixes(visits: Visits, gate: Gate, runner: Runner, crowds: Ids) -> 
 def enough_twins(visits: Visits, enough: int) -> tuple[Ids, Mask]:
     """`twin_crowds`, and the profiles that it takes to count any crowd up to `enough`."""
     classes, person = visits.classes, visits.places.person
-    members = number(pair(classes, person)).rows
+    members = number(classes, person).rows
     start, members = group(gather(classes, members), members, int(classes.max()) + 1)
     people = np.diff(start)
     twins = gather(people, classes)
@@ -100,11 +101,11 @@ def _sequences(places: Profiles, asked: Mask, longest: int) -> Iterator[_Kind]:
                 profile, last = ranges(profile, later, stride=0), ranges(last + 1, later)
                 if not asked[profile].any():
                     break
-                sequence = number(pair(ranges(sequence, later, stride=0), gather(places.item, last))).codes
+                sequence = number(ranges(sequence, later, stride=0), gather(places.item, last)).codes
             wanted = np.bincount(sequence[asked[profile]], minlength=int(sequence.max()) + 1).astype(np.bool_)
             rows = np.flatnonzero(wanted[sequence])
             item, distinct, _ = number(sequence[rows])
-            earliest = number(pair(profile[rows], item)).rows
+            earliest = number(profile[rows], item).rows
             if length > 1:
                 yield _Kind(profile[rows[earliest]], item[earliest], Fits.exact(len(distinct)), length)
             # With gaps, whatever follows a later match follows the earliest too.

@@ -9,7 +9,8 @@ import polars as pl
 
 from release_audit.attacks import knowledge
 from release_audit.core.clock import wall_clock, zone_of
-from release_audit.engine.arrays import gather, number, offsets, pair
+from release_audit.engine.arrays import gather, offsets
+from release_audit.engine.codes import number
 from release_audit.engine.compiled import Floats, Keys
 from release_audit.engine.numbering import number_column, number_rows
 from release_audit.engine.profiles import Profiles
@@ -88,7 +89,7 @@ def as_traces(sides: Sequence[Generalised], pseudonyms: str) -> list[Traces]:
         moments = gather(time[first_time:], side.visits.time)
         numbered.append((moments, gather(place[first_place:], side.visits.places.item)))
         first_place, first_time = first_place + len(side.places), first_time + len(side.times)
-    item, pairs, _ = number(np.concatenate([pair(*each) for each in numbered]))
+    item, pairs, _ = number(*map(np.concatenate, zip(*numbered, strict=True)) if sides[1:] else numbered[0])
 
     shown = [side.sensitive for side in sides if side.sensitive is not None]
     values = pl.Enum(pl.concat(shown).unique().sort() if shown else [])

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from release_audit.attacks.tolerance import fits_within
-from release_audit.engine.arrays import gather, offsets, pair, rank
+from release_audit.engine.arrays import gather, offsets, pair
+from release_audit.engine.codes import rank
 from release_audit.engine.compiled import Ids, Mask
 from release_audit.engine.profiles import Profiles
 from release_audit.engine.runs import smallest_run_crowds
@@ -62,7 +63,7 @@ def location_sequence(visits: Visits, consecutive: bool) -> Knowledge:
 
 
 def location_time(visits: Visits) -> Knowledge:
-    item, keys, _ = rank(pair(visits.time, visits.places.item))
+    item, keys, _ = rank(visits.time, visits.places.item)
     facts = visits.places.with_items(item, len(keys))
     return Knowledge(facts, smallest_multiset_crowds, keys.astype(np.uint32), ("datetime", visits.times[keys >> 32]))
 
@@ -83,11 +84,11 @@ def location_proportion(visits: Visits, tolerance: float) -> Knowledge:
 def _valued(visits: Visits, name: str, divisor: Ids, tolerance: float) -> Knowledge:
     """Places with their visit counts, over a divisor for each profile."""
     places, count = visits.places.tally
-    ratio, ratios, _ = rank(pair(count, places.spread(divisor)))
+    ratio, ratios, _ = rank(count, places.spread(divisor))
     # Division rounds correctly, so equal fractions give equal floats. Unequal ones give unequal
     # floats for any divisor below 2**26, which is more visits than one person may have.
     values, first, value = np.unique((ratios >> 32) / ratios.astype(np.uint32), return_index=True, return_inverse=True)
-    item, keys, _ = rank(pair(places.item, gather(value.astype(np.uint32), ratio)))
+    item, keys, _ = rank(places.item, gather(value.astype(np.uint32), ratio))
     fits = fits_within(tolerance, keys, ratios[first]) if tolerance else None
     known = values[keys.astype(np.uint32)]
     return Knowledge(

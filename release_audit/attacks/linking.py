@@ -16,7 +16,8 @@ import numpy as np
 import polars as pl
 
 from release_audit.attacks.habits import Traces
-from release_audit.engine.arrays import number, pair
+from release_audit.engine.arrays import counts, pair
+from release_audit.engine.codes import number
 from release_audit.engine.compiled import Floats, Ids, Keys, Mask
 from release_audit.linkage.columns import SINGLE, Column
 from release_audit.linkage.components import Component, Parts, shares
@@ -91,13 +92,13 @@ ACROSS_TIME = CONFIGURATIONS[1:]
 
 def worst_case(targets: Traces) -> Linked:
     """The most that any attack could achieve, whatever it knows."""
-    classes = len(np.unique(_twins(targets)))
+    classes = int(np.count_nonzero(counts(_twins(targets))))
     return Linked(len(targets.person), classes, 0, BOUND, classes, classes, classes, 0, True)
 
 
 def _twins(targets: Traces) -> Ids:
     """The first profile of each one's class."""
-    codes, _, rows = number(pair(targets.value, targets.visits.first_twins(np.ones(len(targets.person), np.bool_))))
+    codes, _, rows = number(targets.value, targets.visits.first_twins(np.ones(len(targets.person), np.bool_)))
     return rows[codes]
 
 
@@ -111,7 +112,7 @@ def link(
     """A class with a target that is `unseen` is not attacked, but counted as a right link."""
     twin = _twins(targets)
     hidden = np.unique(twin[:0] if unseen is None else twin[unseen])
-    classes = np.setdiff1d(twin, hidden).astype(np.int64)
+    classes = np.setdiff1d(np.flatnonzero(counts(twin)), hidden, assume_unique=True)
     if not len(classes):
         return worst_case(targets)
     size = max(FEWEST_SAMPLED, MOST_PAIRS // len(known.person))
@@ -175,7 +176,7 @@ def _control(known: Traces, configurations: Sequence[str]) -> bool:
 def _chance(targets: Traces, known: Traces) -> float:
     """How many pseudonyms a random guess, among the profiles of the right period and kind, links rightly."""
     scope = number(np.concatenate([pair(side.period, side.kind) for side in (known, targets)])).codes
-    owned = number(pair(scope, np.concatenate([known.person, targets.person]))).codes
+    owned = number(scope, np.concatenate([known.person, targets.person])).codes
     cut = len(known.person)
     right, possible = (
         np.bincount(codes[:cut], minlength=int(codes.max()) + 1)[codes[cut:]] for codes in (owned, scope)

@@ -12,7 +12,8 @@ import polars as pl
 from release_audit.attacks.knowledge import top_two
 from release_audit.cloaking.grid import MOST_SIDE, Bands, Boxes, Grid
 from release_audit.core.errors import InputError
-from release_audit.engine.arrays import offsets, pair, rank
+from release_audit.engine.arrays import offsets
+from release_audit.engine.codes import rank
 from release_audit.engine.compiled import Floats, Ids, Keys, kernel, step
 from release_audit.engine.visits import index_visits
 from release_audit.places import centres, look_up
@@ -112,7 +113,7 @@ def rectangles(grid: Grid, partitions: pl.DataFrame, person: Ids, lat: Floats, l
 
 def most_visited(grid: Grid, visits: pl.DataFrame) -> pl.DataFrame:
     """A position in each person's two most visited cells, as `person`, `lat` and `lng`. Ties go to the south-west."""
-    cell, keys, _ = rank(pair(*grid.cells(visits["lat"].to_numpy(), visits["lng"].to_numpy())))
+    cell, keys, _ = rank(*grid.cells(visits["lat"].to_numpy(), visits["lng"].to_numpy()))
     person = visits["person"].to_numpy(writable=True)
     top = top_two(index_visits(person, np.arange(person.max() + 1, dtype=np.uint32), cell, len(keys), None).places)
     return grid.cell_edges(keys[top.item]).select(pl.Series("person", top.profile_of_items()), *centres())

@@ -7,7 +7,8 @@ import polars as pl
 
 from release_audit.cloaking.grid import Grid
 from release_audit.core.errors import InputError
-from release_audit.engine.arrays import group, number, offsets, pair, rank
+from release_audit.engine.arrays import group, offsets
+from release_audit.engine.codes import number, rank
 from release_audit.engine.compiled import Floats, Ids, Keys, Mask, kernel
 from release_audit.places import EDGES
 
@@ -41,7 +42,7 @@ def cell_figures(grid: Grid, owner: Ids, rectangle: Ids, edges: pl.DataFrame) ->
 
 def exact_figures(grid: Grid, visits: pl.DataFrame) -> pl.DataFrame:
     """The same for exact positions: each `person`, `lat` and `lng`."""
-    cell, keys, _ = number(pair(*grid.cells(visits["lat"].to_numpy(), visits["lng"].to_numpy())))
+    cell, keys, _ = number(*grid.cells(visits["lat"].to_numpy(), visits["lng"].to_numpy()))
     return cell_figures(grid, visits["person"].to_numpy(), cell, grid.cell_edges(keys))
 
 

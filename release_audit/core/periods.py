@@ -20,12 +20,15 @@ _GRAIN = "15m"
 
 def visited(times: pl.Series) -> list[Span]:
     """From the first visit to the last, in each run of consecutive local days."""
-    utc = times.dt.convert_time_zone("UTC")
-    quarters = utc.dt.truncate(_GRAIN)
-    starts = quarters.unique().sort().dt.convert_time_zone(zone_of(times) or "UTC")
+    utc = pl.first().dt.convert_time_zone("UTC")
+    quarter = utc.dt.truncate(_GRAIN)
+    quarters = (
+        times.to_frame().lazy().group_by(quarter=quarter).agg(exact=(quarter == utc).all()).collect(engine="streaming")
+    )
+    starts = quarters["quarter"].sort().dt.convert_time_zone(zone_of(times) or "UTC")
     clock = wall_clock(starts)
     # An export that gives only dates, or only hours, stands for the whole of them.
-    rounded = ("1d", "1h") if quarters.equals(utc) else ()
+    rounded = ("1d", "1h") if quarters["exact"].all() else ()
     length = next((each for each in rounded if clock.dt.truncate(each).equals(clock)), _GRAIN)
     return _joined(starts, _ends(starts, length), clock.dt.date().to_physical().diff() > 1)
 

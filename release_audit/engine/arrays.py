@@ -1,96 +1,44 @@
-"""Whole-array steps that the searches share: numbering, grouping and ranges."""
+"""Whole-array steps that the searches share: gathering, counting, grouping and ranges."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from release_audit.engine.compiled import Floats, Ids, Keys, Mask, kernel, prefetch, signed, step
-
-
-@step
-def scatter_hash(key: np.uint64) -> np.uint64:
-    mixed = (key ^ (key >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-    return mixed ^ (mixed >> np.uint64(29))
+from release_audit.engine.compiled import Floats, Ids, Keys, Mask, kernel
+from release_audit.engine.threads import in_slices
 
 
-@kernel
-def _number(keys: Keys, codes: Ids, distinct: Keys, rows: Ids) -> int:
-    slots = np.zeros(1024, np.uint32)
-    mask = np.uint64(len(slots) - 1)
-    count = 0
-    for i in range(len(keys)):
-        if count > 100_000 and i + 16 < len(keys):  # The table has outgrown the cache.
-            prefetch(slots, scatter_hash(np.uint64(keys[i + 16])) & mask)
-            prefetch(distinct, slots[scatter_hash(np.uint64(keys[i + 8])) & mask])
-        at = scatter_hash(np.uint64(keys[i])) & mask
-        while slots[at] and distinct[slots[at] - np.uint64(1)] != keys[i]:
-            at = (at + np.uint64(1)) & mask
-        if slots[at]:
-            codes[i] = slots[at] - 1
-            continue
-        codes[i], distinct[count], rows[count] = count, keys[i], i
-        count += 1
-        slots[at] = count
-        # A small table is kept nearly empty: it fits the cache anyway, and a second probe stalls the processor.
-        if count * (16 if count < 4096 else 3) > len(slots):
-            slots = np.zeros(4 * len(slots), np.uint32)
-            mask = np.uint64(len(slots) - 1)
-            for code in range(count):
-                at = scatter_hash(np.uint64(distinct[code])) & mask
-                while slots[at]:
-                    at = (at + np.uint64(1)) & mask
-                slots[at] = code + 1
-    return count
-
-
-@kernel
-def _number_ascending(keys: Keys, codes: Ids, distinct: Keys, rows: Ids) -> int:
-    """As `_number` without a table, or 0 if the keys turn out not to ascend."""
-    code, distinct[0], rows[0], codes[0] = 0, keys[0], 0, 0
-    for i in range(1, len(keys)):
-        if keys[i] != keys[i - 1]:
-            if keys[i] < keys[i - 1]:
-                return 0
-            code += 1
-            distinct[code], rows[code] = keys[i], i
-        codes[i] = code
-    return code + 1
-
-
-class Numbered(NamedTuple):
-    codes: Ids  # of each key
-    distinct: Keys  # the key of each code
-    rows: Ids  # where each code first stands
-
-
-def number(keys: Keys | Ids) -> Numbered:
-    """Number at least one key, in order of first appearance."""
-    arrays = np.empty(len(keys), np.uint32), np.empty(len(keys), np.int64), np.empty(len(keys), np.uint32)
-    count = _number_ascending(read_only(keys), *arrays) or _number(read_only(keys), *arrays)
-    return Numbered(arrays[0], arrays[1][:count].copy(), arrays[2][:count].copy())
-
-
-def rank(keys: Keys) -> Numbered:
-    """As `number`, with the codes in the keys' own order."""
-    found = number(keys)
-    if (found.distinct[1:] > found.distinct[:-1]).all():
-        return found
-    order = np.argsort(found.distinct)
-    return Numbered(gather(invert(order), found.codes), found.distinct[order], found.rows[order])
-
-
-@kernel
-def gather(values: Ids, index: Ids) -> Ids:
+def gather(values: Ids, index: Ids, out: Ids | None = None) -> Ids:
     """values[index], without the 64-bit copy of the index that NumPy makes first."""
-    gathered = np.empty(len(index), np.uint32)
-    for i in range(len(index)):
-        gathered[i] = values[index[i]]
+    gathered = np.empty(len(index), np.uint32) if out is None else out
+    values, index = read_only(values, np.uint32), read_only(index, np.uint32)
+    in_slices(len(index), lambda rows: _gather(values, index[rows], gathered[rows]))
     return gathered
 
 
-def read_only(keys: Keys | Ids) -> Keys:
+@kernel
+def _gather(values: Ids, index: Ids, gathered: Ids) -> None:
+    for i in range(len(index)):
+        gathered[i] = values[index[i]]
+
+
+def counts(ids: Ids, least: int = 0) -> Ids:
+    """How often each number occurs, for at `least` so many numbers. NumPy's bincount would copy them to 64 bits."""
+    return _counts(read_only(ids, np.uint32), max(least, int(ids.max()) + 1 if len(ids) else 0))
+
+
+@kernel
+def _counts(ids: Ids, size: int) -> Ids:
+    found = np.zeros(size, np.uint32)
+    for each in ids:
+        found[each] += 1
+    return found
+
+
+def read_only(values: Keys | Ids, dtype: type[np.integer[Any]] = np.int64) -> NDArray[Any]:
     """Numba compiles a kernel anew for read-only arrays, as Polars lends them; so all get that type."""
-    view = np.ascontiguousarray(keys, np.int64).view()
+    view = np.ascontiguousarray(values, dtype).view()
     view.flags.writeable = False
     return view
 
@@ -165,27 +113,3 @@ def tally_groups(start: Ids, values: Ids) -> tuple[Keys, Keys]:
             distinct[which] += seen[values[i]] > 0
             most[which], seen[values[i]] = max(most[which], seen[values[i]]), 0
     return distinct, most
-
-
-@kernel
-def hash_table(keys: Keys) -> Ids:
-    """The slots by which to `find` some distinct keys."""
-    slots = np.full(1 << int(np.log2(len(keys) + 1) + 3), len(keys), np.uint32)
-    for i in range(len(keys)):
-        slots[_slot(keys[i], keys, slots)] = i
-    return slots
-
-
-@step
-def find(key: int, keys: Keys, slots: Ids) -> int:
-    """A key's position, or the number of keys if it is not among them."""
-    return signed(slots[_slot(key, keys, slots)])
-
-
-@step
-def _slot(key: int, keys: Keys, slots: Ids) -> np.uint64:
-    mask = np.uint64(len(slots) - 1)
-    at = scatter_hash(np.uint64(key)) & mask
-    while slots[at] < len(keys) and keys[slots[at]] != key:
-        at = (at + np.uint64(1)) & mask
-    return at

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from release_audit.engine.compiled import Ids, Keys, Words, popcount, prefetch, step
+from release_audit.engine.compiled import AHEAD, Ids, Keys, Words, popcount, prefetch, step
 
 _TABLE_WORDS = 1 << 22
 _ONE = np.uint64(1)
@@ -104,12 +104,14 @@ def fill(holdings: Holdings, table: BitTable, upto: int) -> int:
     A held item toggles its holder's bit on at the first row that it fits, and off after the last.
     """
     words, rows, toggles, steps = table.shape[WORDS], table.rows[: table.shape[ROWS]], table.toggles, 0
+    holders = table.holders[: table.shape[HOLDERS]]
     for word in range(table.shape[FILLED], upto):
         bit = _ONE
-        holders = table.holders[64 * word : min(64 * word + 64, table.shape[HOLDERS])]
-        for profile in holders:
-            prefetch(holdings.item, holdings.start[profile])
-        for profile in holders:
+        for seat in range(64 * word, min(64 * word + 64, len(holders))):
+            prefetch(holdings.start, holders[min(seat + 2 * AHEAD, len(holders) - 1)])
+            profile, later = holders[seat], holdings.start[holders[min(seat + AHEAD, len(holders) - 1)]]
+            prefetch(holdings.item, later)
+            prefetch(holdings.item, later + 16)
             held = holdings.item[holdings.start[profile] : holdings.start[profile + 1]]
             for item in held:
                 toggles[table.enter[item]] ^= bit

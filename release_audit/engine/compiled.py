@@ -25,6 +25,8 @@ Words = NDArray[np.uint64]
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 
+AHEAD = 8  # how many turns before its use a loop prefetches a value
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 

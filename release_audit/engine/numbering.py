@@ -3,8 +3,10 @@
 import numpy as np
 import polars as pl
 
-from release_audit.engine.arrays import gather, invert, number, pair, rank
+from release_audit.engine.arrays import gather, invert
+from release_audit.engine.codes import number, rank
 from release_audit.engine.compiled import Ids
+from release_audit.engine.threads import in_slices
 
 
 def number_column(column: pl.Series) -> tuple[Ids, Ids]:
@@ -22,15 +24,16 @@ def number_column(column: pl.Series) -> tuple[Ids, Ids]:
             return rows, rows.copy()
     if column.dtype.is_integer() and column.dtype not in (pl.Int128, pl.UInt128):
         signed = column.reinterpret(signed=True) if column.dtype == pl.UInt64 else column
-        codes, distinct, rows = rank(signed.to_numpy())
+        codes, distinct, rows = rank(signed, by=pl.Series.to_numpy)
         if column.dtype != pl.UInt64 or distinct[0] >= 0:
             return codes, rows
     if column.dtype == pl.String:
-        codes, _, rows = number(column.hash().to_numpy().view(np.int64))
+        codes, _, rows = number(column, by=lambda some: some.hash().to_numpy().view(np.int64))
         values = column.gather(rows)
-        if values.gather(codes).equals(column):  # Else two values share a hash.
+        # Two values might share a hash.
+        if all(in_slices(len(column), lambda some: values.gather(codes[some]).equals(column[some]))):
             order = values.arg_sort().to_numpy()
-            return gather(invert(order), codes), rows[order]
+            return gather(invert(order), codes, codes), rows[order]
     codes, _, rows = rank(column.rank("dense").to_numpy())
     return codes, rows
 
@@ -51,5 +54,5 @@ def number_rows(table: pl.DataFrame) -> tuple[Ids, Ids]:
     """As `number_column`, for a table's rows in the order of its columns."""
     codes, rows = number_column(table.to_series())
     for column in table.get_columns()[1:]:
-        codes, _, rows = rank(pair(codes, number_column(column)[0]))
+        codes, _, rows = rank(codes, number_column(column)[0])
     return codes, rows

@@ -5,8 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from release_audit.engine.arrays import gather, offsets, pair, ranges, scatter_hash
-from release_audit.engine.compiled import Ids, Keys, Mask, kernel
+from release_audit.engine.arrays import counts, offsets, pair, ranges
+from release_audit.engine.codes import scatter_hash
+from release_audit.engine.compiled import AHEAD, Ids, Keys, Mask, kernel, prefetch
+from release_audit.engine.threads import in_groups
 
 
 @dataclass(frozen=True)
@@ -56,14 +58,23 @@ class Profiles:
     def take(self, chosen: Keys | Ids) -> "Profiles":
         """The chosen profiles, with their people numbered anew."""
         sizes, person = self.sizes[chosen], self.person[chosen]
-        item = gather(self.item, ranges(self.start[chosen], sizes))
-        return Profiles(offsets(sizes), item, offsets(person[1:] != person[:-1]), self.item_count)
+        start, first = offsets(sizes), self.start[chosen]
+        item = np.empty(start[-1], np.uint32)
+        in_groups(start, lambda some: _copy(self.item, first[some], start[some.start : some.stop + 1], item))
+        return Profiles(start, item, offsets(person[1:] != person[:-1]), self.item_count)
 
     def sorted(self) -> "Profiles":
         """The same profiles, each with its items in ascending order."""
-        keys = pair(self.profile_of_items(), self.item)
-        keys.sort()
-        return replace(self, item=keys.astype(np.uint32))
+        item = np.empty_like(self.item)
+
+        def sort(some: slice) -> None:
+            rows, sizes = slice(self.start[some.start], self.start[some.stop]), self.sizes[some]
+            keys = pair(ranges(np.arange(len(sizes)), sizes, stride=0), self.item[rows])
+            keys.sort()
+            item[rows] = keys
+
+        in_groups(self.start, sort)
+        return replace(self, item=item)
 
     @cached_property
     def tally(self) -> tuple["Profiles", Ids]:
@@ -79,9 +90,31 @@ class Profiles:
         load = np.bincount(self.person, self.sizes).clip(max=65_535).astype(np.uint16)
         return np.argsort(~load[self.person], kind="stable")
 
+    def holders(self) -> tuple[Ids, Ids]:
+        """The profiles that hold each item, in order, as `group` gives them."""
+        start = offsets(counts(self.item, self.item_count))
+        return start, _holders(self.start, self.item, start.copy(), np.empty_like(self.item))
+
     def first_twins(self, among: Mask) -> Ids:
         """For each profile `among`, the first such profile with the same list; for any other, itself."""
         return _first_twins(self.start, self.item, among)
+
+
+@kernel
+def _copy(item: Ids, first: Ids, start: Ids, out: Ids) -> None:
+    for p in range(len(first)):
+        prefetch(item, first[min(p + AHEAD, len(first) - 1)])
+        for i in range(start[p + 1] - start[p]):
+            out[start[p] + i] = item[first[p] + i]
+
+
+@kernel
+def _holders(start: Ids, item: Ids, at: Ids, holder: Ids) -> Ids:
+    for p in range(len(start) - 1):
+        for i in range(start[p], start[p + 1]):
+            holder[at[item[i]]] = p
+            at[item[i]] += 1
+    return holder
 
 
 @kernel
@@ -109,13 +142,16 @@ def _first_twins(start: Ids, item: Ids, among: Mask) -> Ids:
     slots, mask = np.zeros(size, np.uint32), np.uint64(size - 1)
     digests, twin = np.empty(len(among), np.uint64), np.empty(len(among), np.uint32)
     for p in range(len(among)):
+        digest = np.uint64(0)
+        for i in range(start[p], start[p + 1] if among[p] else start[p]):
+            digest = digest * np.uint64(0x100000001B3) + np.uint64(item[i] + 1)
+        digests[p] = scatter_hash(digest)
+    for p in range(len(among)):
         twin[p] = p
         if not among[p]:
             continue
-        digest, length = np.uint64(0), start[p + 1] - start[p]
-        for i in range(start[p], start[p + 1]):
-            digest = scatter_hash(digest + np.uint64(item[i] + 1))
-        digests[p], at = digest, digest & mask
+        prefetch(slots, digests[min(p + AHEAD, len(among) - 1)] & mask)
+        digest, length, at = digests[p], start[p + 1] - start[p], digests[p] & mask
         while slots[at] and twin[p] == p:
             other = slots[at] - 1
             if digests[other] == digest and start[other + 1] - start[other] == length:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from release_audit.engine.arrays import number
+from release_audit.engine.codes import number
 from release_audit.engine.compiled import Ids, Keys, Mask, kernel
 from release_audit.engine.profiles import Profiles
 from release_audit.engine.shards import Runner

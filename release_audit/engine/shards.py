@@ -1,6 +1,5 @@
 """Runs a search in shards, on threads or on a cluster, within a work limit."""
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
@@ -12,6 +11,7 @@ import numpy as np
 
 from release_audit.core.errors import WorkLimitError
 from release_audit.engine.compiled import Ids, Keys
+from release_audit.engine.threads import core_count
 
 WORK_LIMIT = 20_000_000_000
 WORK_LIMIT_PER_ITEM = 20_000
@@ -56,10 +56,6 @@ def run_shard(search: Search, shard: Shard) -> Findings:
 class Pool(NamedTuple):
     width: int
     submit: Callable[[Shard], "Future[Findings]"]
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
@@ -116,12 +112,3 @@ def _split(costs: Keys, width: int) -> list[tuple[int, int]]:
     count = int(np.clip(np.sqrt(total[-1] / _SMALLEST_SHARD * width), 1, total[-1] // _SMALLEST_SHARD + 1))
     cuts = np.searchsorted(total, total[-1] * np.arange(1, count) // count, side="right")
     return list(pairwise(sorted({0, *cuts.tolist(), len(costs)})))
-
-
-def in_parts(work_so_far: Ids | Keys, do: Callable[[int, int], Any]) -> list[Any]:
-    """Share a range among the cores, so that each has as much work."""
-    cuts = np.searchsorted(
-        work_so_far, np.linspace(0, work_so_far[-1], core_count() + 1)[1:-1].astype(work_so_far.dtype)
-    )
-    with ThreadPoolExecutor(core_count()) as pool:
-        return list(pool.map(lambda span: do(*span), pairwise([0, *cuts.tolist(), len(work_so_far)])))

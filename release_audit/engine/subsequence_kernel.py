@@ -9,37 +9,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from release_audit.engine.compiled import Ids, Keys, inline, kernel, prefetch, signed, step
+from release_audit.engine.compiled import AHEAD, Ids, Keys, inline, kernel, prefetch, signed, step
+from release_audit.engine.last_pairs import Pairs, finish_by_pairs, new_pairs, pairs_pay
+from release_audit.engine.sequences import (
+    FOLLOWING,
+    FROM,
+    ITEM,
+    OWNER,
+    PREVIOUS,
+    PROFILE,
+    RECORD,
+    TO,
+    Sequences,
+    write_match,
+)
 from release_audit.engine.shards import ALLOWED, SPENT
 
-# A record holds its item; the last record before it with that item, plus 1; its profile; and
-# where, in `latest`, the distinct items that come after it end.
-ITEM, PREVIOUS, PROFILE, AHEAD = range(4)
-# A match holds its record, its profile, and the part of `latest` that can extend it.
-_RECORD, _PROFILE, _FROM, _TO = range(4)
-_LOOKAHEAD = 12
 _FIRST_SAMPLE = 32
 _SCAN = np.uint64(48)
 _LOOK_UP = 16  # steps of a scan that cost as much as finding one record
-
-
-class Sequences(NamedTuple):
-    """Profiles, busiest first."""
-
-    rotating: bool  # whether any person has several profiles
-    start: Ids
-    person: Ids
-    records: Ids
-    latest_start: Ids  # each profile's distinct items, the one that occurs latest first
-    latest: Ids
-    latest_record: Ids
-    roots: Ids  # the items, rarest first
-    root_start: Ids  # for each item, its first record in each profile
-    root_match: Ids
-    # A profile with more records than `long` is not scanned, but searched in these: each item's records, if any is so.
-    long: int
-    item_start: Ids
-    item_record: Ids
 
 
 class _Tallies(NamedTuple):
@@ -56,25 +44,7 @@ class _Tallies(NamedTuple):
     size: Ids  # the `matches` of those
     asked: Ids  # the items that askers have next, where some match is long
     some: Ids  # those of them that one match has
-
-
-@kernel
-def link(start: Ids, item: Ids, item_count: int) -> tuple[Ids, Ids, Ids, Ids]:
-    """The `records`, `latest_start`, `latest` and `latest_record` of `Sequences`."""
-    records = np.empty((len(item), 4), np.uint32)
-    latest_start, latest = np.zeros(len(start), np.uint32), np.empty(len(item) + 1, np.uint32)
-    latest_record, seen = np.empty(len(item) + 1, np.uint32), np.zeros(item_count, np.uint32)
-    size = 0
-    for p in range(len(start) - 1):
-        for i in range(start[p], start[p + 1]):
-            records[i, ITEM], records[i, PREVIOUS], records[i, PROFILE] = item[i], seen[item[i]], p
-            seen[item[i]] = i + 1
-        for i in range(signed(start[p + 1]) - 1, signed(start[p]) - 1, -1):
-            records[i, AHEAD], latest[size], latest_record[size] = size, item[i], i
-            size += seen[item[i]] != 0
-            seen[item[i]] = 0
-        latest_start[p + 1] = size
-    return records, latest_start, latest[:size], latest_record[:size]
+    pairs: Pairs
 
 
 def narrow(sequences: Sequences, k: int, first: int, last: int, crowds: Ids, meter: Keys) -> None:
@@ -82,8 +52,10 @@ def narrow(sequences: Sequences, k: int, first: int, last: int, crowds: Ids, met
     items = len(sequences.roots)
     matches, crowd, last_person, needed, touched, grow, size, asked, some = np.zeros((9, items + 1), np.uint32)
     cursor, begin = np.zeros((2, items), np.int64)
-    tallies = _Tallies(matches, crowd, last_person, needed, cursor, begin, touched, grow, size, asked, some)
-    stack = np.empty((1 + len(sequences.person) + (k - 2) * len(sequences.latest), 4), np.uint32)
+    tallies = _Tallies(
+        matches, crowd, last_person, needed, cursor, begin, touched, grow, size, asked, some, new_pairs(items)
+    )
+    stack = np.empty((2 + len(sequences.person) + (k - 2) * len(sequences.latest), 4), np.uint32)
     todo = np.empty((k * items + 1, 5), np.int64)
     _narrow(sequences, tallies, stack, todo, sequences.roots[first:last], k, crowds, meter)
 
@@ -96,8 +68,8 @@ def _narrow(
         firsts = sequences.root_match[sequences.root_start[root] : sequences.root_start[root + 1]]
         for i, record in enumerate(firsts, 1):
             p = sequences.records[record, PROFILE]
-            ahead = sequences.records[record, AHEAD]
-            _write_match(stack, np.uint64(i), np.uint64(record), p, sequences.latest_start[p], ahead)
+            ahead = sequences.records[record, FOLLOWING]
+            write_match(stack, np.uint64(i), np.uint64(record), p, sequences.latest_start[p], ahead)
         _walk(sequences, tallies, stack, todo, _push(todo, 0, k - 1, 1, 1 + len(firsts), 0, -1), crowds, meter)
 
 
@@ -125,8 +97,11 @@ def _walk(
         if not reach:
             askers = 0
             for i in range(len(here)):
-                askers += crowds[here[i, _PROFILE]] > 1
+                askers += crowds[here[i, OWNER]] > 1
             few = 8 * askers < len(here)
+            if left == 2 and not few and pairs_pay(sequences, tallies.pairs, len(here)):
+                meter[SPENT] += finish_by_pairs(sequences, tallies.pairs, here, stack[top:], crowds)
+                continue
             asked = (
                 _list_asked(sequences, tallies, here, crowds) if len(sequences.item_record) else len(sequences.roots)
             )
@@ -165,8 +140,8 @@ def _walk(
 def _list_asked(sequences: Sequences, tallies: _Tallies, here: Ids, crowds: Ids) -> int:
     count = 0
     for i in range(len(here)):
-        if crowds[here[i, _PROFILE]] > 1:
-            for item in sequences.latest[here[i, _FROM] : here[i, _TO]]:
+        if crowds[here[i, OWNER]] > 1:
+            for item in sequences.latest[here[i, FROM] : here[i, TO]]:
                 tallies.asked[count] = item
                 count += tallies.needed[item] == 0
                 tallies.needed[item] = 1
@@ -190,12 +165,12 @@ def _next_record(sequences: Sequences, item: int, record: int, profile: int) -> 
 @inline
 def _nexts(sequences: Sequences, tallies: _Tallies, here: Ids, i: int, asked: int) -> Ids:
     """The items that can extend a match. If it has far more than the askers do, only theirs."""
-    nexts: Ids = sequences.latest[here[i, _FROM] : here[i, _TO]]
+    nexts: Ids = sequences.latest[here[i, FROM] : here[i, TO]]
     if len(nexts) > _LOOK_UP * asked:
         count = 0
         for item in tallies.asked[:asked]:
             tallies.some[count] = item
-            count += _next_record(sequences, item, here[i, _RECORD], here[i, _PROFILE]) > 0
+            count += _next_record(sequences, item, here[i, RECORD], here[i, OWNER]) > 0
         nexts = tallies.some[:count]
     return nexts
 
@@ -206,7 +181,7 @@ def _count_all(sequences: Sequences, tallies: _Tallies, here: Ids, asked: int, m
     matches, crowd, touched, latest = tallies.matches, tallies.crowd, tallies.touched, sequences.latest
     count = steps = 0
     for i in range(len(here)):
-        prefetch(latest, here[min(i + _LOOKAHEAD, len(here) - 1), _FROM])
+        prefetch(latest, here[min(i + AHEAD, len(here) - 1), FROM])
         nexts = _nexts(sequences, tallies, here, i, asked)
         steps += 8 + len(nexts)
         for item in nexts:
@@ -215,7 +190,7 @@ def _count_all(sequences: Sequences, tallies: _Tallies, here: Ids, asked: int, m
                 count += 1
             matches[item] += 1
         if sequences.rotating:
-            who = sequences.person[here[i, _PROFILE]] + 1
+            who = sequences.person[here[i, OWNER]] + 1
             for item in nexts:
                 crowd[item] += tallies.last_person[item] != who
                 tallies.last_person[item] = who
@@ -236,9 +211,9 @@ def _count_needed(
     """
     needed, count, steps = tallies.needed, 0, len(here)
     for i in range(len(here)):
-        best = crowds[here[i, _PROFILE]]
+        best = crowds[here[i, OWNER]]
         if best > 1:
-            for item in sequences.latest[here[i, _FROM] : here[i, _TO]]:
+            for item in sequences.latest[here[i, FROM] : here[i, TO]]:
                 tallies.touched[count] = item
                 count += needed[item] == 0
                 needed[item] = max(needed[item], best)
@@ -246,7 +221,7 @@ def _count_needed(
     for i in range(len(here)):
         if not short:
             break
-        who, nexts = sequences.person[here[i, _PROFILE]] + 1, _nexts(sequences, tallies, here, i, asked)
+        who, nexts = sequences.person[here[i, OWNER]] + 1, _nexts(sequences, tallies, here, i, asked)
         steps += 8 + len(nexts)
         for item in nexts:
             if needed[item] and tallies.last_person[item] != who:
@@ -263,14 +238,14 @@ def _lower(sequences: Sequences, tallies: _Tallies, here: Ids, crowds: Ids, left
     """Lower the askers' crowds, and mark the next items that they still need."""
     steps = 0
     for i in range(len(here)):
-        best = crowds[here[i, _PROFILE]]
+        best = crowds[here[i, OWNER]]
         if best > 1:
-            nexts = sequences.latest[here[i, _FROM] : here[i, _TO]]
+            nexts = sequences.latest[here[i, FROM] : here[i, TO]]
             # Eight at a time, repeating the last, spares most profiles an unpredictable loop.
             for first in range(0, len(nexts), 8):
                 for j in range(8):
                     best = min(best, tallies.crowd[nexts[np.uint64(min(first + j, len(nexts) - 1))]])
-            crowds[here[i, _PROFILE]] = best
+            crowds[here[i, OWNER]] = best
             steps += 8 + len(nexts)
             if best > 1 and left > 1 and not _covered(sequences, here, i, left, best):
                 for item in nexts:
@@ -282,21 +257,21 @@ def _lower(sequences: Sequences, tallies: _Tallies, here: Ids, crowds: Ids, left
 def _covered(sequences: Sequences, here: Ids, asker: int, left: int, best: int) -> bool:
     """Whether `best` people have all the rest of an asker's sequence, and so every pattern in it."""
     records = sequences.records
-    rest = records[here[asker, _RECORD] + 1 : sequences.start[here[asker, _PROFILE] + 1]]
-    if best > len(here) or float(here[asker, _TO] - here[asker, _FROM]) ** left <= 16.0 * len(here) * len(rest):
+    rest = records[here[asker, RECORD] + 1 : sequences.start[here[asker, OWNER] + 1]]
+    if best > len(here) or float(here[asker, TO] - here[asker, FROM]) ** left <= 16.0 * len(here) * len(rest):
         return False
     people, last_person = 0, -1
     for i in range(len(here)):
-        p, found = here[i, _PROFILE], 0
+        p, found = here[i, OWNER], 0
         if sequences.start[p + 1] - sequences.start[p] > sequences.long:
-            at = signed(here[i, _RECORD])
+            at = signed(here[i, RECORD])
             for item in rest[:, ITEM]:
                 at = _next_record(sequences, item, at, p)
                 if not at:
                     break
                 found += 1
         else:
-            for record in range(here[i, _RECORD] + 1, sequences.start[p + 1]):
+            for record in range(here[i, RECORD] + 1, sequences.start[p + 1]):
                 found += found < len(rest) and records[record, ITEM] == rest[found, ITEM]
         if found == len(rest) and sequences.person[p] != last_person:
             people, last_person = people + 1, signed(sequences.person[p])
@@ -310,26 +285,26 @@ def _extend(
     """Extend the first `reach` matches, and all the askers', by each marked item. Returns the steps taken."""
     records, cursor, steps = sequences.records, tallies.cursor, 0
     for i in range(len(here)):
-        if i >= reach and crowds[here[i, _PROFILE]] <= 1:
+        if i >= reach and crowds[here[i, OWNER]] <= 1:
             continue
-        prefetch(records, 4 * here[min(i + _LOOKAHEAD, len(here) - 1), _RECORD] + 4)
-        wanted, profile, first, last = 0, here[i, _PROFILE], here[i, _FROM], here[i, _TO]
+        prefetch(records, 4 * here[min(i + AHEAD, len(here) - 1), RECORD] + 4)
+        wanted, profile, first, last = 0, here[i, OWNER], here[i, FROM], here[i, TO]
         if sequences.start[profile + 1] - sequences.start[profile] > sequences.long:
             for item in tallies.grow[:growing]:
-                found = np.uint64(_next_record(sequences, item, here[i, _RECORD], profile))
+                found = np.uint64(_next_record(sequences, item, here[i, RECORD], profile))
                 if found:
-                    _write_match(stack, np.uint64(cursor[item]), found, profile, first, records[found, AHEAD])
+                    write_match(stack, np.uint64(cursor[item]), found, profile, first, records[found, FOLLOWING])
                     cursor[item] += 1
             steps += _LOOK_UP * growing
             continue
         for item in sequences.latest[first:last]:
             wanted += cursor[item] != 0
-        record = after = np.uint64(here[i, _RECORD] + 1)
+        record = after = np.uint64(here[i, RECORD] + 1)
         while wanted and record - after < _SCAN:
             # An unwanted record is written too, to the spare row 0: that is quicker than a branch.
             at = cursor[records[record, ITEM]]
             match = (records[record, PREVIOUS] <= after) & (at != 0)
-            _write_match(stack, np.uint64(at * match), record, profile, first, records[record, AHEAD])
+            write_match(stack, np.uint64(at * match), record, profile, first, records[record, FOLLOWING])
             cursor[records[record, ITEM]] = at + match
             wanted -= match
             record += np.uint64(1)
@@ -338,16 +313,11 @@ def _extend(
         for j in range(first, last if wanted else first):
             item = sequences.latest[j]
             at = cursor[item]
-            if at and (at == tallies.begin[item] or stack[at - 1, _PROFILE] != profile):
+            if at and (at == tallies.begin[item] or stack[at - 1, OWNER] != profile):
                 record = np.uint64(sequences.latest_record[j])
                 while records[record, PREVIOUS] > after:
                     record = np.uint64(records[record, PREVIOUS] - 1)
                     steps += 2
-                _write_match(stack, np.uint64(at), record, profile, first, records[record, AHEAD])
+                write_match(stack, np.uint64(at), record, profile, first, records[record, FOLLOWING])
                 cursor[item] = at + 1
     return steps
-
-
-@step
-def _write_match(stack: Ids, at: np.uint64, record: np.uint64, profile: int, first: int, last: int) -> None:
-    stack[at, _RECORD], stack[at, _PROFILE], stack[at, _FROM], stack[at, _TO] = record, profile, first, last

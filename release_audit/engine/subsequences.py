@@ -7,8 +7,9 @@ import numpy as np
 from release_audit.engine.arrays import gather, group
 from release_audit.engine.compiled import Ids, Keys, Mask
 from release_audit.engine.profiles import Profiles
+from release_audit.engine.sequences import PREVIOUS, Sequences, link
 from release_audit.engine.shards import Runner
-from release_audit.engine.subsequence_kernel import PREVIOUS, Sequences, link, narrow
+from release_audit.engine.subsequence_kernel import narrow
 from release_audit.engine.subsets import smallest_multiset_crowds
 
 LONG = 8_192  # records of one profile

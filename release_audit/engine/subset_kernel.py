@@ -44,14 +44,15 @@ from release_audit.engine.bit_table import (
     people_in_both,
     seat_holders,
 )
-from release_audit.engine.compiled import Ids, Keys, Words, inline, kernel, popcount, prefetch, signed, step
+from release_audit.engine.compiled import AHEAD, Ids, Keys, Words, inline, kernel, popcount, prefetch, signed, step
+from release_audit.engine.floors import Floors, count_floors, first_open, floor_of, new_floors, worth_counting
 from release_audit.engine.shards import ALLOWED, SPENT
 
 _MOST_ROWS = 1 << 16
 _FIRST_WORDS, _SPAN_WORDS = 32, 512
 _LOW_HALF = 0xFFFFFFFF
 _ONE = np.uint64(1)
-_ASKER, _BEST, _END, _NEXT = range(4)  # columns of Walk.askers; a link to the next asker follows for each depth
+_MOST_WAITING = 1 << 25
 
 
 class Questions(NamedTuple):
@@ -75,9 +76,12 @@ class Walk(NamedTuple):
     row_of: Ids  # by rarity, plus 1
     rarity: Keys  # by row
     cost: Ids
-    askers: Ids  # from index 1, so that 0 ends a bucket's chain
-    known: Ids  # the askers' rows, one asker after another
-    buckets: Ids  # by depth and row: a link to the first asker waiting there, as (asker, place in `known`)
+    askers: Ids  # those of this root
+    best: Ids  # their smallest crowds so far
+    known: Ids  # their rows, one asker after another
+    buckets: Ids  # by depth: each asker that waits, with where it stands in `known`, and where its rows end
+    bucket_start: Ids  # by row. There is room for every asker that has the row
+    bucket_size: Ids  # by depth and row
     waiting: Words  # by depth: a bit for each bucket that is not empty
     path: Keys  # by depth: the row added to the prefix
     budget: Keys  # by depth: how much of k is left before that
@@ -86,21 +90,26 @@ class Walk(NamedTuple):
     counted: Keys  # by row: (visit number, people counted so far) for the prefix with that row
     progress: Keys  # by row: twice the words counted, plus the carry
     span: Words
+    floors: Floors
 
 
 def narrow(holdings: Holdings, questions: Questions, first: int, last: int, crowds: Ids, meter: Keys) -> None:
     """Lower `crowds` to the smallest that the instances with the given roots reach."""
     k, rows = questions.k, questions.longest + min(len(questions.item), _MOST_ROWS)
     askers = int(np.diff(questions.root_start[first : last + 1]).max())
+    known = min(len(questions.known), askers * questions.longest, max(_MOST_WAITING // k, questions.longest))
     table = new_table(holdings, rows, questions.longest)
     walk = Walk(
         meter=meter,
         row_of=np.zeros(len(questions.item), np.uint32),
         rarity=np.empty(rows, np.int64),
         cost=np.empty(rows, np.uint32),
-        askers=np.empty((askers + 1, _NEXT + 2 * k), np.uint32),
-        known=np.empty(min(len(questions.known), askers * questions.longest), np.uint32),
-        buckets=np.zeros((k, rows, 2), np.uint32),
+        askers=np.empty(askers, np.uint32),
+        best=np.empty(askers, np.uint32),
+        known=np.empty(known, np.uint32),
+        buckets=np.empty((k, known, 3), np.uint32),
+        bucket_start=np.zeros(rows + 1, np.uint32),
+        bucket_size=np.zeros((k, rows), np.uint32),
         waiting=np.zeros((k, rows // 64 + 1), np.uint64),
         path=np.empty(k, np.int64),
         budget=np.empty(k, np.int64),
@@ -109,6 +118,7 @@ def narrow(holdings: Holdings, questions: Questions, first: int, last: int, crow
         counted=np.empty(rows, np.int64),
         progress=np.empty(rows, np.int64),
         span=np.empty(_SPAN_WORDS, np.uint64),
+        floors=new_floors(rows),
     )
     _narrow(holdings, questions, table, walk, first, last, crowds)
 
@@ -121,68 +131,81 @@ def _narrow(
         entries = questions.root_entry[questions.root_start[root] : questions.root_start[root + 1]]
         table.shape[HOLDERS] = 0
         while len(entries) and walk.meter[SPENT] <= walk.meter[ALLOWED]:
-            taken, askers = _admit(holdings, questions, table, walk, entries, crowds)
+            taken, askers, size = _admit(holdings, questions, table, walk, entries, crowds)
             entries = entries[taken:]
             if not askers:
                 break
             rarities = walk.rarity[: table.shape[ROWS]]
             rarities.sort()
             for row, rarity in enumerate(rarities):
-                walk.row_of[rarity], walk.cost[row], walk.counted[row] = row + 1, questions.cost[rarity], 0
+                walk.bucket_start[row + 1] = walk.bucket_start[row] + walk.row_of[rarity]
+                walk.row_of[rarity], walk.cost[row], walk.counted[row] = row, questions.cost[rarity], 0
                 table.rows[row] = (signed(questions.item[rarity]) << 32) | row
             table.rows[: len(rarities)].sort()
-            for i in range(walk.askers[askers, _END]):
-                walk.known[i] = walk.row_of[walk.known[i]] - 1
+            for i in range(size):
+                walk.known[i] = walk.row_of[walk.known[i]]
             label_rows(holdings, table, signed(1))
-            _walk(holdings, table, walk, questions.k)
+            _walk(holdings, table, walk, questions.k, signed(walk.best[:askers].max()))
             label_rows(holdings, table, signed(0))
             for rarity in rarities:
                 walk.row_of[rarity] = 0
-            for a in range(1, askers + 1):
-                crowds[walk.askers[a, _ASKER]] = walk.askers[a, _BEST]
+            for a in range(askers):
+                crowds[walk.askers[a]] = walk.best[a]
 
 
 @step
 def _admit(
     holdings: Holdings, questions: Questions, table: BitTable, walk: Walk, entries: Ids, crowds: Ids
-) -> tuple[int, int]:
-    """Put the root's open askers in its bucket until the table is full. Returns the entries and askers taken."""
+) -> tuple[int, int, int]:
+    """Put the root's open askers in its bucket until the table is full.
+
+    Returns the entries and askers taken, and the length of `known`. `row_of` counts each item's askers meanwhile.
+    """
     taken = askers = rows = size = 0
     for entry in entries:
+        prefetch(questions.asker, entries[min(taken + 2 * AHEAD, len(entries) - 1)])
+        later = entries[min(taken + AHEAD, len(entries) - 1)]
+        prefetch(questions.known, later)
+        prefetch(questions.start, questions.asker[later])
+        prefetch(crowds, questions.asker[later])
         asker = questions.asker[entry]
         if crowds[asker] > 1:
             known = questions.known[entry : questions.start[asker + 1]]
             if not table.shape[HOLDERS]:
                 seat_holders(holdings, table, questions.item[known[0]])
-            if rows + len(known) > min(len(walk.rarity), len(table.bits) // table.shape[WORDS]):
+            if rows + len(known) > min(len(walk.rarity), len(table.bits) // table.shape[WORDS]) or size + len(
+                known
+            ) > len(walk.known):
                 break
-            askers += 1
-            _wait(walk, 0, askers, size, 0)
+            _wait(walk, 0, askers, size, size + len(known), 0)
             for rarity in known:
                 walk.known[size] = rarity
                 size += 1
                 if not walk.row_of[rarity]:
-                    walk.row_of[rarity], walk.rarity[rows] = 1, rarity
+                    walk.rarity[rows] = rarity
                     rows += 1
-            walk.askers[askers, _ASKER], walk.askers[askers, _BEST] = asker, crowds[asker]
-            walk.askers[askers, _END] = size
+                walk.row_of[rarity] += 1
+            walk.askers[askers], walk.best[askers] = asker, crowds[asker]
+            askers += 1
         taken += 1
     table.shape[ROWS] = rows
     walk.meter[SPENT] += size + table.shape[HOLDERS] // 8
-    return taken, askers
+    return taken, askers, size
 
 
 @step
-def _wait(walk: Walk, depth: int, asker: int, at: int, row: int) -> None:
-    walk.askers[asker, _NEXT + 2 * depth], walk.buckets[depth, row, 0] = walk.buckets[depth, row, 0], asker
-    walk.askers[asker, _NEXT + 2 * depth + 1], walk.buckets[depth, row, 1] = walk.buckets[depth, row, 1], at
-    walk.waiting[depth, row >> 6] |= _ONE << np.uint64(row & 63)
+def _wait(walk: Walk, depth: int, asker: int, at: int, end: int, row: int) -> None:
+    level, seat = np.uint64(depth), walk.bucket_start[row] + walk.bucket_size[depth, row]
+    walk.buckets[level, seat, 0], walk.buckets[level, seat, 1], walk.buckets[level, seat, 2] = asker, at, end
+    walk.bucket_size[level, row] += 1
+    walk.waiting[level, row >> 6] |= _ONE << np.uint64(row & 63)
 
 
 @step
-def _walk(holdings: Holdings, table: BitTable, walk: Walk, k: int) -> None:
-    askers, known, counted, words = walk.askers, walk.known, walk.counted, table.shape[WORDS]
+def _walk(holdings: Holdings, table: BitTable, walk: Walk, k: int, enough: int) -> None:
+    known, counted, floors, words = walk.known, walk.counted, walk.floors, table.shape[WORDS]
     depth = visit = 0
+    floored = table.shape[ROWS]  # the first row that has floors
     walk.path[0], walk.budget[0] = 0, k
     while depth >= 0 and walk.meter[SPENT] <= walk.meter[ALLOWED]:
         word, waiting = walk.path[depth] >> 6, walk.waiting[depth]
@@ -199,35 +222,49 @@ def _walk(holdings: Holdings, table: BitTable, walk: Walk, k: int) -> None:
             for i in range(table.shape[ROWS]):
                 counted[i] = 0
             visit = 1 << 32
-        left, deeper, steps = walk.budget[depth] - walk.cost[row], False, 8
-        following, following_at, link = walk.buckets[depth, row, 0], walk.buckets[depth, row, 1], _NEXT + 2 * depth
-        walk.buckets[depth, row, 0] = 0
-        while following:
-            a, at = following, following_at + 1
-            following, following_at = askers[a, link], askers[a, link + 1]
-            prefetch(askers, following * askers.shape[1] + link)
-            prefetch(known, following_at + 1)
-            best, rest = signed(askers[a, _BEST]), known[at : askers[a, _END]]
+        budget, deeper = walk.budget[depth], False
+        left, steps = budget - walk.cost[row], 8
+        bucket = walk.buckets[depth, walk.bucket_start[row] :][: walk.bucket_size[depth, row]]
+        walk.bucket_size[depth, row] = 0
+        if left == 2:
+            tries = 0
+            for i in range(len(bucket)):
+                tries += signed(bucket[i, 2] - bucket[i, 1]) * (walk.best[bucket[i, 0]] > 1)
+            floored, upto = worth_counting(table, row, tries)
+            if upto:
+                prefix = _prefix(holdings, table, walk, depth, 0, upto)
+                steps += count_floors(holdings, table, floors, prefix, floored, walk.cost, enough)
+        for i in range(len(bucket)):
+            prefetch(known, bucket[min(i + AHEAD, len(bucket) - 1), 1] + 1)
+            a, at, end = bucket[i, 0], signed(bucket[i, 1] + 1), signed(bucket[i, 2])
+            best, rest = signed(walk.best[a]), known[at:end]
             steps += 8
             if best == 1:
                 continue
             if left == 0 or (left > 0 and not len(rest)):
                 best = min(best, _count(holdings, table, walk, depth, row, visit, best))
             elif left == 1:
+                has_floors = budget == 2 and row >= floored
                 for other in rest:
+                    if has_floors and floor_of(floors, floored, row, other) >= best:
+                        break
                     if counted[other] < visit + best:
                         best = min(best, _count(holdings, table, walk, depth, signed(other), visit, best))
-                steps += len(rest)
+                    steps += 1
             elif left > 1:
                 # Whoever fits all that the asker has left is in every crowd from here on.
                 if _many_choices(len(rest), left, words) and _all_fit(holdings, table, walk, depth, rest, best):
                     continue
-                _wait(walk, depth + 1, a, at, rest[0])
-                deeper = True
-            askers[a, _BEST] = best
+                first = first_open(floors, floored, known, at, end, best) if left == 2 else at
+                if first == at or first + 1 < end:
+                    _wait(walk, depth + 1, a, first, end, known[first])
+                    deeper = True
+            walk.best[a] = best
             # An instance that cannot use up the budget lies within one that started an item earlier.
-            if depth and len(rest) >= walk.budget[depth]:
-                _wait(walk, depth, a, at, rest[0])
+            if depth and end - at >= budget:
+                at = first_open(floors, floored, known, at, end, best) if budget == 2 else at
+                if end - at >= budget:
+                    _wait(walk, depth, a, at, end, known[at])
         walk.meter[SPENT] += steps
         if deeper:
             depth += 1

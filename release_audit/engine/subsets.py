@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from release_audit.engine.arrays import gather, group, invert, offsets, ranges
+from release_audit.engine.arrays import counts, gather, group, invert, offsets, ranges
 from release_audit.engine.bit_table import Holdings
 from release_audit.engine.compiled import Ids, Keys, Mask
 from release_audit.engine.profiles import Profiles
@@ -42,7 +42,7 @@ def smallest_set_crowds(
     One that costs c must come before c - 1 others of its profile, in order of rarity and then of number.
     """
     fits = fits or Fits.exact(profiles.item_count)
-    held_before = offsets(np.bincount(profiles.item, minlength=profiles.item_count))
+    held_before = offsets(counts(profiles.item, profiles.item_count))
     holders = held_before[fits.high] - held_before[fits.low]
     crowds: Ids = np.minimum.reduceat(gather(holders, profiles.item), profiles.start[:-1])
     unsettled = np.flatnonzero(asked & (crowds > 1))
@@ -54,7 +54,7 @@ def smallest_set_crowds(
     with ThreadPoolExecutor(1) as beside:
         holdings = beside.submit(_holdings, profiles, fits)
         askers = profiles.take(unsettled)
-        askers = askers.with_items(gather(invert(rarest_first), askers.item), askers.item_count).sorted()
+        askers = askers.with_items(gather(invert(rarest_first), askers.item, askers.item), askers.item_count).sorted()
         twin = askers.first_twins(np.ones(len(askers), np.bool_))
         is_first = twin == np.arange(len(twin))
         questions = _questions(askers.take(np.flatnonzero(is_first)), k, rarest_first, cost)
@@ -68,7 +68,7 @@ def smallest_set_crowds(
 
 def _holdings(profiles: Profiles, fits: Fits) -> Holdings:
     held = profiles.take(profiles.busiest_first())
-    holder_start, holder = group(held.item, held.profile_of_items(), held.item_count)
+    holder_start, holder = held.holders()
     return Holdings(held.people < len(held), held.start, held.item, held.person, holder_start, holder, *fits)
 
 

@@ -6,9 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from release_audit.core.errors import InputError
-from release_audit.engine.arrays import Numbered, group, number, offsets, pair
+from release_audit.engine.arrays import group, offsets
+from release_audit.engine.codes import Numbered, number
 from release_audit.engine.compiled import Ids, Keys, Mask, kernel, signed
 from release_audit.engine.profiles import Profiles
+from release_audit.engine.threads import in_groups
 
 MOST_VISITS = 50_000_000
 
@@ -30,15 +32,15 @@ class Visits:
         """A number for each profile, which those with the very same visits share."""
         everyone = np.ones(len(self.places), np.bool_)
         times = self.places.with_items(self.time, len(self.times))
-        return number(pair(self.places.first_twins(everyone), times.first_twins(everyone))).codes
+        return number(self.places.first_twins(everyone), times.first_twins(everyone)).codes
 
     def keep(self, kept: Mask) -> tuple["Visits", Keys]:
         """Only some of the visits, at least one, and the profiles that remain."""
-        sizes = np.add.reduceat(kept, self.places.start[:-1], dtype=np.uint32)
-        remaining = np.flatnonzero(sizes)
+        place, time = np.empty((2, np.count_nonzero(kept) + 1), np.uint32)
+        remaining = np.flatnonzero(sizes := _keep(self.places.start, kept, self.places.item, self.time, place, time))
         person, start = self.places.person[remaining], offsets(sizes[remaining])
-        places = Profiles(start, self.places.item[kept], offsets(person[1:] != person[:-1]), self.places.item_count)
-        return Visits(places, self.time[kept], self.times), remaining
+        places = Profiles(start, place[:-1], offsets(person[1:] != person[:-1]), self.places.item_count)
+        return Visits(places, time[:-1], self.times), remaining
 
     def distinct(self) -> "Visits":
         """Without repeats of a place and time under one pseudonym."""
@@ -61,14 +63,27 @@ def index_visits(profile: Ids, person: Ids, place: Ids, place_count: int, time: 
         raise InputError(f"One person has more than the limit of {MOST_VISITS:,} visits. Check the person column.")
     if time is None:
         return Visits(places, moment, np.empty(0, np.int64))
-    moment, place = _sort_each(start, moment, place)
-    return Visits(places.with_items(place, place_count), moment, time.distinct)
+    times, ordered = np.empty_like(moment), np.empty_like(place)
+    in_groups(start, lambda some: _sort_each(start[some.start : some.stop + 1], moment, place, times, ordered))
+    return Visits(places.with_items(ordered, place_count), times, time.distinct)
 
 
 @kernel
-def _sort_each(start: Ids, time: Ids, place: Ids) -> tuple[Ids, Ids]:
+def _keep(start: Ids, kept: Mask, place: Ids, time: Ids, places: Ids, times: Ids) -> Ids:
+    """Returns how many each profile keeps. Every visit is written, and the next writes over one that is not kept."""
+    sizes, size = np.empty(len(start) - 1, np.uint32), np.uint64(0)
+    for p in range(len(sizes)):
+        before = size
+        for i in range(start[p], start[p + 1]):
+            places[size], times[size] = place[i], time[i]
+            size += np.uint64(kept[i])
+        sizes[p] = size - before
+    return sizes
+
+
+@kernel
+def _sort_each(start: Ids, time: Ids, place: Ids, times: Ids, places: Ids) -> None:
     """Put each profile in order of time and place. Most are nearly so, and then insertion is quickest."""
-    times, places = np.empty(len(time), np.uint32), np.empty(len(time), np.uint32)
     keys = np.empty(np.diff(start).max(), np.int64)
     for p in range(len(start) - 1):
         first, size = signed(start[p]), signed(start[p + 1] - start[p])
@@ -82,4 +97,3 @@ def _sort_each(start: Ids, time: Ids, place: Ids) -> tuple[Ids, Ids]:
             keys[:size].sort()
         for i in range(size):
             times[first + i], places[first + i] = keys[i] >> 32, keys[i] & 0xFFFFFFFF
-    return times, places

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from release_audit.attacks import knowledge
 from release_audit.core.precision import start_of_bucket
-from release_audit.engine.shards import core_count
+from release_audit.engine.threads import core_count
 from release_audit.forms.values import Extract
 from release_audit.places import has_rectangles
 from release_audit.protections.grouping import group_identical

@@ -13,14 +13,17 @@ from release_audit.core.clock import microseconds, wall_clock
 from release_audit.core.columns import END
 from release_audit.core.errors import InputError
 from release_audit.core.precision import bucket_seconds
-from release_audit.engine.arrays import gather, rank
+from release_audit.engine.arrays import counts, gather
+from release_audit.engine.codes import rank
 from release_audit.engine.compiled import Ids
+from release_audit.engine.threads import in_slices
 from release_audit.engine.visits import index_visits
 from release_audit.places import distance_m
 from release_audit.settings import Input
 
 START = "<start>"
 
+_STEPS_PER_TRIP = 3
 _DENSE_US, _DENSE_STEPS = 3 * 60_000_000, 50  # Dense data mostly has shorter gaps, and more steps to a person.
 
 
@@ -35,11 +38,23 @@ class Travel:
     @cached_property
     def steps(self) -> pl.DataFrame:
         """The trips, and also any steps that go nowhere."""
-        return _steps_as_trips(self.visits, self.settings) if self.given is None else self.given
+        return _steps_as_trips(self.visits, self.settings, steps_in(self.visits)) if self.given is None else self.given
 
     @cached_property
     def trips(self) -> pl.DataFrame:
         return _moving(self.steps, self.visits, self.settings) if self.given is None else self.given
+
+    def some_trips(self, most: int) -> pl.DataFrame:
+        """At most so many, at random. Of many steps, only enough are looked at."""
+        if self.given is not None or len(self.visits) <= _STEPS_PER_TRIP * most:
+            return at_random(self.trips, most)
+        order, rng, tries = in_order(self.visits), np.random.default_rng(0), _STEPS_PER_TRIP * most
+        while True:
+            after = np.sort(rng.choice(len(order) - 1, min(tries, len(order) - 1), replace=False, shuffle=False))
+            steps = _steps_as_trips(self.visits, self.settings, _steps(self.visits, order[after], order[after + 1]))
+            if len(trips := _moving(steps, self.visits, self.settings)) >= most or tries >= len(order):
+                return at_random(trips, most)
+            tries *= _STEPS_PER_TRIP
 
     def at_start(self, column: str) -> pl.Series:
         """Of each trip: its own value, if it has one, or that of its first visit."""
@@ -76,23 +91,40 @@ def local_days(times: pl.Series) -> Ids:
     return np.asarray(days - days.min(initial=2**40), np.uint32)
 
 
+def at_random(table: pl.DataFrame, most: int) -> pl.DataFrame:
+    """At most so many rows, in their order."""
+    return table if len(table) <= most else table[np.sort(np.random.default_rng(0).choice(len(table), most, False))]
+
+
+def is_in_order(visits: pl.DataFrame) -> bool:
+    """By person and time."""
+
+    def ascends(rows: slice) -> bool:
+        some = visits[rows.start : rows.stop + 1]
+        person, time = some["person"].to_numpy(), microseconds(some["datetime"])
+        return bool(((person[1:] > person[:-1]) | (person[1:] == person[:-1]) & (time[1:] >= time[:-1])).all())
+
+    return ascends(slice(0, 1_000)) and all(in_slices(len(visits), ascends))
+
+
 def in_order(visits: pl.DataFrame) -> Ids:
     """The rows by person and time. Those of one instant keep their order, which is all that tells them apart."""
-    person, time, rows = (
-        visits["person"].to_numpy(),
-        microseconds(visits["datetime"]),
-        np.arange(len(visits), dtype="u4"),
-    )
-    if ((person[1:] > person[:-1]) | (person[1:] == person[:-1]) & (time[1:] >= time[:-1])).all():
+    rows = np.arange(len(visits), dtype=np.uint32)
+    if is_in_order(visits):
         return rows
-    profile, people, _ = rank(person)
-    return index_visits(profile, np.arange(len(people), dtype=np.uint32), rows, len(rows), rank(time)).places.item
+    (profile, people, _), time = rank(visits["person"].to_numpy()), rank(visits["datetime"], by=microseconds)
+    return index_visits(profile, np.arange(len(people), dtype=np.uint32), rows, len(rows), time).places.item
 
 
 def steps_in(visits: pl.DataFrame) -> pl.DataFrame:
     order = in_order(visits)
-    person = gather(visits["person"].to_numpy(writable=True), order)
-    return pl.DataFrame({START: order[:-1], END: order[1:]}).filter(person[1:] == person[:-1])
+    return _steps(visits, order[:-1], order[1:])
+
+
+def _steps(visits: pl.DataFrame, start: Ids, end: Ids) -> pl.DataFrame:
+    """Those pairs of rows that are one person's."""
+    person = visits["person"].to_numpy()
+    return pl.DataFrame({START: start, END: end}).filter(gather(person, start) == gather(person, end))
 
 
 def lasting(trips: pl.DataFrame, visits: pl.DataFrame) -> pl.Series:
@@ -107,9 +139,10 @@ def within_gap(trips: pl.DataFrame, visits: pl.DataFrame, settings: Input) -> pl
     return trips.filter(lasting(trips, visits) <= bucket_seconds(settings.max_gap) * 10**6)
 
 
-def _steps_as_trips(visits: pl.DataFrame, settings: Input) -> pl.DataFrame:
-    steps = steps_in(visits)
-    if settings.shape is None and len(steps) >= _DENSE_STEPS * (len(visits) - len(steps)):
+def _steps_as_trips(visits: pl.DataFrame, settings: Input, steps: pl.DataFrame) -> pl.DataFrame:
+    """Of all the steps, or of a fair sample."""
+    people = np.count_nonzero(counts(visits["person"].to_numpy()))
+    if settings.shape is None and len(visits) - people >= _DENSE_STEPS * people:
         gaps = lasting(steps.gather_every(len(steps) // 100_000 + 1), visits)
         if 2 * gaps.is_between(1, _DENSE_US).sum() > len(gaps):
             raise InputError(

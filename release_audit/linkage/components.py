@@ -99,7 +99,7 @@ class Computed(Component):
 def shares(raw: Profiles, released: Profiles) -> Component:
     """The L1 distance between the shares of each item in two profiles. Both number their items alike."""
     (held, times), (known, count) = raw.tally, released.tally
-    start, holder = group(held.item, held.profile_of_items(), held.item_count)
+    start, holder = held.holders()
     holders = start, holder, group(held.item, times, held.item_count)[1], raw.sizes
     asked = known.start, known.item, count, released.sizes
     return Computed((len(released), len(raw)), lambda rows: _share_distances(rows, *asked, *holders))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from release_audit.engine.compiled import Floats, Keys, kernel, signed, step
-from release_audit.engine.shards import core_count
+from release_audit.engine.threads import core_count
 from release_audit.linkage.components import Component, Computed, chunks
 
 TOLERANCE = 2.0**-26

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 import polars_h3
 
-from release_audit.engine.arrays import gather, number, rank
+from release_audit.engine.arrays import gather
+from release_audit.engine.codes import number, rank
 from release_audit.engine.compiled import Floats, Ids, Mask, kernel
 from release_audit.places.geography import DEGREE_M
 

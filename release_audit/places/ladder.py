@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from release_audit.core.errors import InputError
-from release_audit.engine.arrays import rank
+from release_audit.engine.codes import rank
 from release_audit.engine.compiled import Ids, Keys
 from release_audit.engine.numbering import number_column
 from release_audit.places.cells import Cells, as_indexes, describe_cells, parents_of

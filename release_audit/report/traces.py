@@ -1,7 +1,7 @@
 """Measures what the report shows of traces, beyond the verdict. Nothing here can change a verdict."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -91,11 +91,14 @@ def _study(candidate: Candidate, verdict: Verdict, runner: Runner) -> Study:
     model = max(
         (model for model in MODELS if not model.fixed_k), key=lambda model: verdict.attackers[model.name].severity
     )
-    curve = {}
+    curve, readings = {}, model.readings(candidate.traces.visits, policy.gate.tolerance)
+    prepared = replace(model, readings=lambda _visits, _tolerance: readings)
     for length in sorted({*range(1, min(k, 5)), k, k + 1}):
         gate = policy.gate.model_copy(update={"knowledge_length": length})
         if found := (
-            _exposure_in(verdict, model.name) if length == k else _expose(model, candidate.traces.visits, gate, runner)
+            _exposure_in(verdict, model.name)
+            if length == k
+            else _expose(prepared, candidate.traces.visits, gate, runner)
         ):
             curve[length] = found
     visits = compared.select("person", "lat", "lng", lost=pl.col("pseudonym").is_null().cast(pl.Float64))

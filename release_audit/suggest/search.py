@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from release_audit.aggregates.settings import Private
 from release_audit.core.periods import visited
-from release_audit.engine.shards import core_count
+from release_audit.engine.threads import core_count
 from release_audit.forms import FORMS, form_named
 from release_audit.forms.study import Proposal, Study
 from release_audit.forms.values import History, Shows

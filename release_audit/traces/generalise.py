@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from release_audit.core.precision import start_of_bucket
-from release_audit.engine.arrays import gather, pair, ranges, rank
+from release_audit.engine.arrays import counts, gather, pair, ranges
+from release_audit.engine.codes import rank
 from release_audit.engine.compiled import Ids, Mask
 from release_audit.engine.numbering import number_rows
 from release_audit.engine.visits import Visits, index_visits
@@ -53,7 +54,7 @@ class Generalised:
     def keep(self, kept: Mask) -> "Generalised":
         """Only some of the visits, at least one."""
         visits, profiles = self.visits.keep(kept)
-        people = np.unique(self.visits.places.person[profiles])
+        people = np.flatnonzero(counts(self.visits.places.person[profiles]))
         sensitive = None if self.sensitive is None else self.sensitive.gather(profiles)
         return replace(self, visits=visits, people=self.people.gather(people), sensitive=sensitive)
 
@@ -85,12 +86,14 @@ def generalise(
     placed: pl.DataFrame, places: pl.DataFrame, release: Release | None, sensitive: str | None = None
 ) -> Generalised:
     """Cut times to buckets, split people into pseudonyms, and collapse repeats. With no `release`, only the last."""
-    buckets = release.buckets(placed["datetime"]) if release else placed["datetime"]
-    time = rank(buckets.to_physical().to_numpy())
-    times = buckets.gather(time.rows)
+    buckets_of = release.buckets if release else pl.Series.clone
+    time = rank(placed["datetime"], by=lambda times: buckets_of(times).to_physical().to_numpy())
+    times = buckets_of(placed["datetime"].gather(time.rows))
     # Periods come from the buckets, so that pseudonyms reveal no finer time than is published.
-    period = gather(periods_of(times, rotation_of(release)), time.codes)
-    profile, keys, profile_rows = rank(pair(placed["person"].to_numpy(), period))
+    period = periods_of(times, rotation_of(release))
+    profile, keys, profile_rows = rank(
+        placed["person"], time.codes, by=lambda person, moment: pair(person.to_numpy(), gather(period, moment))
+    )
     person, people, _ = rank(keys >> 32)
     place = placed["place"].to_numpy(writable=True)
     if known := [name for name in placed.columns if name not in ("person", "datetime", "place", sensitive)]:

@@ -1,12 +1,12 @@
 """The candidate as a table with pseudonyms, and that table read back for the attackers."""
 
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
 
-from release_audit.engine.arrays import gather, invert, ranges, rank
+from release_audit.engine.arrays import gather, invert, ranges
+from release_audit.engine.codes import rank
 from release_audit.engine.numbering import number_rows
 from release_audit.engine.visits import index_visits
 from release_audit.places import as_places, as_published
@@ -40,11 +40,9 @@ def from_table(table: pl.DataFrame, behind: pl.Series, sensitive: str | None) ->
     person, people, _ = rank(behind.to_numpy())
     by_person = np.argsort(person, kind="stable")
     known = [name for name in table.columns if name not in (*COLUMNS, sensitive)]
-    with ThreadPoolExecutor(1) as beside:
-        places = beside.submit(number_rows, table.select(*known, "place"))
-        pseudonym = table["uid"].rle_id().to_numpy(writable=True)
-        time = rank(table["datetime"].to_physical().to_numpy())
-    place, place_rows = places.result()
+    place, place_rows = number_rows(table.select(*known, "place"))
+    pseudonym = table["uid"].rle_id().to_numpy(writable=True)
+    time = rank(table["datetime"].to_physical(), by=pl.Series.to_numpy)
     return Generalised(
         visits=index_visits(gather(invert(by_person), pseudonym), person[by_person], place, len(place_rows), time),
         places=table.select("place", "lat", "lng", *known)[place_rows],

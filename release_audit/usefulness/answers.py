@@ -9,7 +9,8 @@ from release_audit.aggregates.released import FIGURE
 from release_audit.aggregates.settings import Aggregate
 from release_audit.core.clock import microseconds, wall_clock
 from release_audit.core.precision import bucket_seconds
-from release_audit.engine.arrays import number, offsets, pair
+from release_audit.engine.arrays import offsets
+from release_audit.engine.codes import number
 from release_audit.engine.compiled import Floats, Keys
 from release_audit.places import Geography, as_places, look_up
 from release_audit.settings import Policy
@@ -91,7 +92,7 @@ def _where(reading: Reading, places: pl.Series, spot: Floats, by_id: bool) -> pl
             {name: pl.repeat(None, len(places), dtype=pl.Float64, eager=True) for name in ("lat", "lng")}
         )
     places = places.drop_nulls()
-    code, _, rows = number(pair(number(places.hash().to_numpy().view(np.int64)).codes, slot))
+    code, _, rows = number(number(places.hash().to_numpy().view(np.int64)).codes, slot)
     positions = reading.geography.scatter(places.gather(rows), (slot[rows] + 0.5) / _SPOTS)[code]
     return positions[(known.cum_sum().cast(pl.Int64) - 1).set(~known, None)]
 

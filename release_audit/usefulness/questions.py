@@ -15,7 +15,7 @@ from release_audit.core.clock import microseconds, wall_clock
 from release_audit.core.columns import END
 from release_audit.core.errors import InputError
 from release_audit.core.wording import share
-from release_audit.ingest.steps import START, Travel
+from release_audit.ingest.steps import START, Travel, at_random
 from release_audit.places import POSITION, Locations, distance_m, index_cells
 from release_audit.places.cells import parents_of
 from release_audit.places.ladder import ANY
@@ -83,7 +83,7 @@ class Truth:
     def _facts(self) -> tuple[pl.DataFrame, pl.DataFrame | None]:
         travel, ends = self._travel, None
         with suppress(InputError):  # Dense points have no trips until the policy says how to find them.
-            if len(trips := _sample(travel.trips)):
+            if len(trips := travel.some_trips(MOST_TRUE)):
                 first = self._points(travel.visits[trips[START]])
                 first = first.with_columns(
                     trips[name].cast(pl.String).alias(_group(name)) for name in self._groups if name in trips
@@ -93,7 +93,12 @@ class Truth:
                     self._points(travel.visits[trips[END]]).with_columns(first[["time", *map(_group, self._groups)]]),
                 )
         return _facts(
-            Points(pl.concat(ends) if ends and travel.given is not None else self._points(_sample(travel.visits)), ends)
+            Points(
+                pl.concat(ends)
+                if ends and travel.given is not None
+                else self._points(at_random(travel.visits, MOST_TRUE)),
+                ends,
+            )
         )
 
     def _points(self, visits: pl.DataFrame) -> pl.DataFrame:
@@ -124,14 +129,6 @@ class Truth:
 
 def _group(name: str) -> str:
     return f"<group>{name}"
-
-
-def _sample(table: pl.DataFrame) -> pl.DataFrame:
-    return (
-        table
-        if len(table) <= MOST_TRUE
-        else table[np.sort(np.random.default_rng(0).choice(len(table), MOST_TRUE, False))]
-    )
 
 
 def _facts(points: Points) -> tuple[pl.DataFrame, pl.DataFrame | None]:

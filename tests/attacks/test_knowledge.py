@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from release_audit.attacks import knowledge
 from release_audit.engine import bit_table, shards, subsequences, subset_kernel
-from release_audit.engine.arrays import rank
+from release_audit.engine.codes import rank
 from release_audit.engine.shards import Runner
 from release_audit.engine.visits import index_visits
 from tests import oracle

@@ -12,7 +12,7 @@ import numpy as np
 from release_audit.aggregates.defence import Defence
 from release_audit.aggregates.presence import Presence
 from release_audit.engine.compiled import Ids, Keys, Mask, kernel
-from release_audit.engine.shards import core_count
+from release_audit.engine.threads import core_count
 
 _LONGEST_POOL = 1 << 21
 

@@ -19,7 +19,7 @@ from release_audit.aggregates.membership.counted import Counted
 from release_audit.aggregates.membership.spectrum import least_eigenvalue
 from release_audit.core.errors import WorkLimitError
 from release_audit.engine.compiled import Floats, Ids, kernel
-from release_audit.engine.shards import in_parts
+from release_audit.engine.threads import in_parts
 
 ERROR_RATE = 0.001  # of a bound from probes
 ALWAYS_EXACT, MOST_EXACT = 3_000, 8_000  # cells

@@ -9,7 +9,8 @@ from scipy.special import gammaln, pdtr
 from release_audit.aggregates.defence import Defence
 from release_audit.aggregates.membership.groups import Groups
 from release_audit.aggregates.presence import Presence
-from release_audit.engine.arrays import number, offsets, pair
+from release_audit.engine.arrays import offsets, pair
+from release_audit.engine.codes import number
 from release_audit.engine.compiled import Floats, Keys, Mask
 
 _BATCH_CELLS = 20_000

@@ -17,7 +17,7 @@ from scipy.linalg import eigvalsh_tridiagonal
 from release_audit.aggregates.membership.counted import Counted
 from release_audit.engine.arrays import gather, offsets, ranges
 from release_audit.engine.compiled import Floats, Ids, kernel
-from release_audit.engine.shards import in_parts
+from release_audit.engine.threads import in_parts
 
 _ERROR_RATE = 1e-4
 _STEPS_A_ROUND, _ROUNDS = 8, 25

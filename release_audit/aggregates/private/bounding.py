@@ -3,7 +3,7 @@
 import numpy as np
 
 from release_audit.engine.compiled import Floats, Ids, Keys, kernel
-from release_audit.engine.shards import in_parts
+from release_audit.engine.threads import in_parts
 from release_audit.engine.visits import Visits
 
 UNIT = 1 << 16  # Noise is added to integers, so a vector at its bound is scaled to this length.

@@ -11,7 +11,7 @@ from opendp import domains, measurements, measures, metrics, mod
 from release_audit.aggregates.private.accounting import SLACK, Cost, gaussian_noise, rho_for
 from release_audit.core.errors import GateError
 from release_audit.engine.compiled import Floats, Keys
-from release_audit.engine.shards import core_count
+from release_audit.engine.threads import core_count
 from release_audit.settings import exactly
 
 mod.enable_features("contrib")

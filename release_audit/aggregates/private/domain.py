@@ -17,7 +17,7 @@ from release_audit.core.buckets import buckets_within
 from release_audit.core.clock import in_zone, wall_clock, zone_of
 from release_audit.core.errors import InputError, PolicyError
 from release_audit.core.precision import bucket_seconds
-from release_audit.engine.arrays import Numbered, rank
+from release_audit.engine.codes import Numbered, rank
 from release_audit.engine.compiled import Floats, Mask
 from release_audit.engine.visits import Visits, index_visits
 from release_audit.ingest.validate import in_period

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from release_audit.engine.arrays import pair, rank, summed
+from release_audit.engine.arrays import summed
+from release_audit.engine.codes import rank
 from release_audit.engine.compiled import Floats, Ids, Keys
 from release_audit.places.ladder import Ladder
 
@@ -21,7 +22,7 @@ class Areas:
     def of(self) -> Ids:
         """Each place's area."""
         nodes = np.stack([rung.node for rung in self.ladder.rungs])
-        return rank(pair(self.rung, nodes[self.rung, np.arange(len(self.rung))])).codes
+        return rank(self.rung, nodes[self.rung, np.arange(len(self.rung))]).codes
 
     @cached_property
     def first(self) -> Ids:

@@ -11,7 +11,8 @@ import polars as pl
 
 from release_audit.aggregates.presence import SAME_DAY
 from release_audit.aggregates.trips.space import Level, Space
-from release_audit.engine.arrays import gather, group, number, offsets, ranges, tally_groups
+from release_audit.engine.arrays import gather, group, offsets, ranges, tally_groups
+from release_audit.engine.codes import number
 from release_audit.engine.compiled import Ids, Keys, Mask, kernel, prefetch, signed
 
 NO_ROW = np.uint32(2**32 - 1)

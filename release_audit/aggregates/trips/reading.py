@@ -6,9 +6,9 @@ import polars as pl
 from release_audit.aggregates.trips.layout import NO_ROW
 from release_audit.aggregates.trips.space import Level, Space
 from release_audit.core.errors import GateError
-from release_audit.engine.arrays import find, hash_table
+from release_audit.engine.codes import find, hash_table
 from release_audit.engine.compiled import Ids, Keys, kernel
-from release_audit.engine.shards import in_parts
+from release_audit.engine.threads import in_parts
 
 _BATCH = 100_000  # trips
 

@@ -13,7 +13,7 @@ from release_audit.core.buckets import buckets_within
 from release_audit.core.clock import in_zone, microseconds, wall_clock, zone_of
 from release_audit.core.errors import PolicyError
 from release_audit.core.precision import bucket_seconds, parse_precision, start_of_bucket
-from release_audit.engine.arrays import number, pair
+from release_audit.engine.codes import number
 from release_audit.engine.compiled import Ids, Keys
 
 MOST_BUCKETS = 2_000_000
@@ -55,7 +55,7 @@ def windows_of(release: Aggregate, times: pl.Series, person: pl.Series, crowd: i
     starts, found = pl.Series(start).cast(pl.Datetime("us", zone)), list[Windows]()
     wider = (number(microseconds(start_of_bucket(starts, length))).codes for length in _lengths(precision))
     for group in map(np.asarray, (np.arange(len(start)), *wider, span)):
-        node, _, firsts = number(pair(span, group))
+        node, _, firsts = number(span, group)
         if not found or len(firsts) < len(found[-1].start):
             lasts = np.append(firsts[1:], len(start)).astype(np.int64) - 1
             found.append(Windows(node, start[firsts], until[lasts], log(len(start) / len(firsts))))

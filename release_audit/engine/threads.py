@@ -1,0 +1,42 @@
+"""Shares work on long arrays among the cores."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from release_audit.engine.compiled import Ids, Keys
+
+T = TypeVar("T")
+
+SLICE = 1 << 18  # rows, whose temporary arrays stay in the cache
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_slices(count: int, do: Callable[[slice], T], size: int | None = None) -> list[T]:
+    """The results for each slice of so many rows, in order."""
+    if count <= (size := size or SLICE):
+        return [do(slice(0, count))]
+    with ThreadPoolExecutor(core_count()) as pool:
+        return list(pool.map(do, (slice(first, min(first + size, count)) for first in range(0, count, size))))
+
+
+def in_groups(start: Ids, do: Callable[[slice], T]) -> list[T]:
+    """As `in_slices`, for slices of consecutive groups, given where their rows start."""
+    groups = len(start) - 1
+    return in_slices(groups, do, groups * SLICE // int(start[-1] or 1) + 1)
+
+
+def in_parts(work_so_far: Ids | Keys, do: Callable[[int, int], T]) -> list[T]:
+    """Share a range among the cores, so that each has as much work."""
+    cuts = np.searchsorted(
+        work_so_far, np.linspace(0, work_so_far[-1], core_count() + 1)[1:-1].astype(work_so_far.dtype)
+    )
+    with ThreadPoolExecutor(core_count()) as pool:
+        return list(pool.map(lambda span: do(*span), pairwise([0, *cuts.tolist(), len(work_so_far)])))
