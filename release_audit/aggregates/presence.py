@@ -9,7 +9,7 @@ import polars as pl
 
 from release_audit.core.columns import END
 from release_audit.core.errors import InputError
-from release_audit.engine.arrays import group, tally_groups
+from release_audit.engine.arrays import counts, group, tally_groups
 from release_audit.engine.codes import rank
 from release_audit.engine.compiled import Ids, Keys, Mask
 from release_audit.ingest.steps import START, Travel
@@ -66,7 +66,7 @@ class Presence:
 
     @cached_property
     def people(self) -> Keys:
-        return np.bincount(self.cell)
+        return counts(self.cell).astype(np.int64)
 
     @cached_property
     def person(self) -> Ids:
@@ -77,6 +77,10 @@ class Presence:
     def members(self) -> tuple[Ids, Ids]:
         """Where each cell's people start, and those people by their numbers in the extract."""
         return group(self.cell, self.person, len(self.people))
+
+    def people_among(self, some: Mask) -> Keys:
+        """How many of some people each cell has."""
+        return counts(self.cell[some[self.person]], len(self.people)).astype(np.int64)
 
     def keep(self, kept: Mask) -> "Presence":
         """Only some of the visits, at least one."""

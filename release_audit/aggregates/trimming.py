@@ -13,7 +13,7 @@ from release_audit.aggregates.defence import Defence
 from release_audit.aggregates.membership.counted import Counted
 from release_audit.aggregates.membership.exposure import SERIES, Limits, Series, counted_in, leverage_at, telling
 from release_audit.aggregates.presence import InCells
-from release_audit.engine.arrays import pair
+from release_audit.engine.arrays import counts, pair
 from release_audit.engine.compiled import Floats, Mask
 
 # Of the leverage that the limit allows. The rest is for the other attacks' intervals, and for what
@@ -50,7 +50,8 @@ def trim(
         level = found.high if found.exact or limits.accept(found.low) else found.estimate
         before = 0 if exposure.beyond_repair else series.before.estimate
         share = np.where(level > most, (most - before) / (level - before).clip(1e-12), 1)
-        settled = limits.accept(found.high) and limits.accept(found.estimate / _AIM**0.5)
+        passes = limits.accept(found.high)
+        settled = passes and limits.accept(found.estimate / _AIM**0.5)
         if in_series and not exposure.beyond_repair:
             alone = series.leverage(table, seed).estimate if series.releases else found.estimate
             share = np.minimum(share, most_alone / alone.clip(1e-12))
@@ -60,9 +61,10 @@ def trim(
         if settled:  # Trimming must not be fitted to the very probes by which the gate judges it.
             seed = 0
             continue
+        del table, exposure, found
         lost = _most_exposing(presence, kept, defence, np.where(share < 1, share * (1 - _OVERSHOOT * done), 1))
         if not lost.any():
-            if limits.accept(found.high) or not series.earlier:
+            if passes or not series.earlier:
                 break
             lost = _most_revealing(presence, kept, defence, series, level >= min(most, level.max()), done)
         if not lost.any():
@@ -73,7 +75,7 @@ def trim(
 
 def _most_exposing(presence: InCells, kept: Mask, defence: Defence, share: Floats) -> Mask:
     """Each person's visits in the smallest telling cells, so that the rest have their `share` of the exposure."""
-    people = np.bincount(presence.cell[kept], minlength=int(presence.cell.max()) + 1)
+    people = counts(presence.cell[kept], int(presence.cell.max()) + 1)
     rows = np.flatnonzero(kept & telling(people, defence)[presence.cell] & (share < 1)[presence.person])
     rows = rows[np.argsort(pair(presence.person[rows], people[presence.cell[rows]]), kind="stable")]
     person, weight = presence.person[rows], 1 / people[presence.cell[rows]]

@@ -19,8 +19,8 @@ from release_audit.aggregates.trips.counting import filled_in
 from release_audit.aggregates.trips.layout import NO_ROW
 from release_audit.aggregates.trips.reading import rows_of
 from release_audit.core.errors import GateError
-from release_audit.core.periods import Span, common, shown, visited
-from release_audit.engine.arrays import gather, group, offsets, ranges
+from release_audit.core.periods import Span, common, shown
+from release_audit.engine.arrays import counts, gather, group, offsets, ranges
 from release_audit.engine.codes import rank
 from release_audit.engine.compiled import Floats, Ids, Mask
 from release_audit.engine.numbering import number_column
@@ -148,7 +148,7 @@ class Candidate:
 
     def _in_rows(self, tally: Tally) -> Presence:
         (places, place), times = self._routes, self.table["datetime"]
-        time, seen = rank(times.to_physical().to_numpy()), np.bincount(tally.person) > 0
+        time, seen = rank(times.to_physical().to_numpy()), counts(tally.person) > 0
         visits = index_visits(
             gather(offsets(seen), tally.person),
             np.arange(seen.sum(), dtype=np.uint32),
@@ -207,7 +207,7 @@ def _remembered(person: Ids, times: pl.Series, labels: pl.Series, place: Ids) ->
 
 def spans_of(table: pl.DataFrame, placed: Placed) -> list[Span]:
     """The time that a table covers: its buckets, as far as the extract has visits in them."""
-    spans = visited(placed.extract.travel.times)
+    spans = placed.extract.spans
     if "datetime" not in table or table.is_empty() or getattr(placed.policy.release, "typical", None):
         return spans
     if isinstance(placed.policy.release, TripSettings):

@@ -91,11 +91,10 @@ def _expected_error(case: "Case") -> list[str]:
     """Of a private form: how far a recipient's answers are from the truth, under one trial draw of its noise."""
     from release_audit.forms.form import PrivateForm
     from release_audit.gate.steps import candidate_of
-    from release_audit.usefulness import Truth
 
     if not isinstance(case.form, PrivateForm) or (candidate := candidate_of(case)).table.is_empty():
         return []
-    errors = Truth(candidate.extract.travel, candidate.extract.locations).judge(candidate.reading).shown
+    errors = candidate.extract.truth.judge(candidate.reading).shown
     return [f"Error to expect, from one trial draw: {'; '.join(f'{name} {text}' for name, text in errors.items())}."]
 
 

@@ -13,6 +13,8 @@ if TYPE_CHECKING:  # A home is opened without them.
     import polars as pl
     from numpy.typing import NDArray
 
+_BATCH = 50_000  # ids, each of which is a Python object meanwhile
+
 
 def keyed_words(secret: bytes, messages: Iterable[bytes], count: int) -> NDArray[np.uint64]:
     """Up to eight random 64-bit words for each message."""
@@ -38,8 +40,11 @@ def person_keys(secret: bytes, ids: pl.Series) -> pl.Series:
     """What stands for a person wherever a home must recognise them in a later extract."""
     import polars as pl
 
-    high, low = (pl.Series(words).cast(pl.UInt128) for words in keyed_words(secret, as_bytes(ids), 2).T)
-    return (high * pl.Series([1 << 64], dtype=pl.UInt128) + low).alias("person")
+    def keys_of(some: pl.Series) -> pl.Series:
+        high, low = (pl.Series(words).cast(pl.UInt128) for words in keyed_words(secret, as_bytes(some), 2).T)
+        return (high * pl.Series([1 << 64], dtype=pl.UInt128) + low).alias("person")
+
+    return pl.concat((keys_of(ids.slice(first, _BATCH)) for first in range(0, len(ids) or 1, _BATCH)), rechunk=True)
 
 
 def trip_keys(secret: bytes, ids: pl.Series) -> pl.Series:

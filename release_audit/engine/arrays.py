@@ -36,11 +36,18 @@ def _counts(ids: Ids, size: int) -> Ids:
     return found
 
 
-def read_only(values: Keys | Ids, dtype: type[np.integer[Any]] = np.int64) -> NDArray[Any]:
+def read_only(values: NDArray[Any], dtype: type[np.generic] = np.int64) -> NDArray[Any]:
     """Numba compiles a kernel anew for read-only arrays, as Polars lends them; so all get that type."""
     view = np.ascontiguousarray(values, dtype).view()
     view.flags.writeable = False
     return view
+
+
+def where(mask: Mask) -> Ids:
+    """The positions that are true, in half the memory that NumPy gives them."""
+    return np.concatenate(
+        in_slices(len(mask), lambda rows: (np.flatnonzero(mask[rows]) + rows.start).astype(np.uint32))
+    )
 
 
 def invert(order: Keys | Ids) -> Ids:

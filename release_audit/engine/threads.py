@@ -4,13 +4,15 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from release_audit.engine.compiled import Ids, Keys
 
 T = TypeVar("T")
+N = TypeVar("N", bound=np.generic)
 
 SLICE = 1 << 18  # rows, whose temporary arrays stay in the cache
 
@@ -25,6 +27,21 @@ def in_slices(count: int, do: Callable[[slice], T], size: int | None = None) -> 
         return [do(slice(0, count))]
     with ThreadPoolExecutor(core_count()) as pool:
         return list(pool.map(do, (slice(first, min(first + size, count)) for first in range(0, count, size))))
+
+
+def filled(count: int, dtype: type[N], values_of: Callable[[slice], Any]) -> NDArray[N]:
+    """An array that is worked out a slice at a time."""
+    array = np.empty(count, dtype)
+    in_slices(count, lambda rows: array.__setitem__(rows, values_of(rows)))
+    return array
+
+
+def sort(values: NDArray[Any]) -> None:
+    """In place."""
+    size = max(SLICE, -(-len(values) // core_count()))
+    if len(values) > size:
+        values.partition(range(size, len(values), size) if len(values) > 2 * size else size)
+    in_slices(len(values), lambda rows: values[rows].sort(), size)
 
 
 def in_groups(start: Ids, do: Callable[[slice], T]) -> list[T]:

@@ -13,9 +13,7 @@ from release_audit.forms.screening import Estimate, screen
 from release_audit.forms.values import Extract
 from release_audit.places.cells import coarsest_resolution
 from release_audit.places.geography import width_m
-from release_audit.protections.utility import Yardstick
 from release_audit.settings import Policy
-from release_audit.usefulness import Truth
 
 Lines = dict[str, Any]  # keys of [release]
 
@@ -37,17 +35,9 @@ class Study:
     progress: Callable[[str, float], None]
 
     @cached_property
-    def yardstick(self) -> Yardstick:
-        return Yardstick(self.extract.visits, self.extract.locations)
-
-    @cached_property
     def sample(self) -> Extract:
         """The extract or, if it is large, some of its people."""
-        return replace(self.extract, travel=self.extract.travel.of(self.yardstick.rows))
-
-    @cached_property
-    def truth(self) -> Truth:
-        return Truth(self.extract.travel, self.extract.locations)
+        return replace(self.extract, travel=self.extract.travel.of(self.extract.yardstick.rows))
 
     @cached_property
     def coarsest(self) -> int:

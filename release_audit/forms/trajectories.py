@@ -37,8 +37,10 @@ class Traces(ExactForm[T]):
     shows: tuple[Shows, ...] = (Shows.TRACES,)
 
     def build(self, placed: Placed[T], history: History, runner: Runner) -> Built:
-        extract, policy = placed.extract, placed.policy
-        candidate, counts = protect(placed.traces, placed.sensitive(placed.traces.places), policy, runner)
+        extract, policy, traces = placed.extract, placed.policy, placed.traces
+        if Shows.RECTANGLES not in self.shows and not policy.inference.places:  # Those go back to the positions.
+            extract.set_aside("yardstick")
+        candidate, counts = protect(traces, placed.sensitive(traces.places), policy, runner)
         secret = extract.secret.pseudonyms(extract.key, policy.digest("input", "release", "attributes"))
         table, behind = to_table(candidate, secret)
         total = counts["generalised_rows"]

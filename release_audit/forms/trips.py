@@ -14,6 +14,7 @@ from release_audit.aggregates.trips.estimate import members_of, plain_flows, pla
 from release_audit.core.clock import with_iso_times
 from release_audit.core.errors import PolicyError
 from release_audit.core.wording import between, cell_width, minutes, share
+from release_audit.engine import arrays
 from release_audit.engine.compiled import Keys
 from release_audit.engine.shards import Runner
 from release_audit.forms.aggregate import (
@@ -46,11 +47,12 @@ class Trips(AggregateForm[TripSettings], ExactForm[TripSettings]):
 
     def build(self, placed: Placed[TripSettings], history: History, runner: Runner) -> Built:
         policy, space, extract = placed.policy, placed.in_space, placed.extract
+        extract.set_aside()
         rng = np.random.default_rng(list(extract.secret.sampling(extract.key)))
         series = series_before(placed, history)
         table, counted, least, offered = count(space, policy, ~placed.at_sensitive_ends, series, rng, runner.progress)
         counts = {
-            "people": int((np.bincount(space.person[counted]) > 0).sum()),
+            "people": int(np.count_nonzero(arrays.counts(space.person[counted]))),
             "trips": len(space),
             "trips_offered": offered,
             "trips_shown": int(counted.sum()),

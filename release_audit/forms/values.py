@@ -13,15 +13,17 @@ from release_audit.aggregates.presence import Presence, Tally, at_places, in_flo
 from release_audit.aggregates.settings import TripSettings
 from release_audit.aggregates.trips.space import Space, space_of
 from release_audit.core.keys import Secret
-from release_audit.core.periods import Span
+from release_audit.core.periods import Span, visited
 from release_audit.engine.compiled import Mask
 from release_audit.engine.numbering import number_column, number_rows
 from release_audit.ingest.steps import Travel
 from release_audit.places import POSITION, Cells, Geography, Locations
 from release_audit.places.sensitive import sensitive_among
+from release_audit.protections.utility import Yardstick
 from release_audit.settings import Policy, Release
 from release_audit.settings.policy import R
 from release_audit.traces.generalise import Generalised, generalise
+from release_audit.usefulness import Truth
 
 
 class Shows(StrEnum):
@@ -46,6 +48,24 @@ class Extract:
     @property
     def visits(self) -> pl.DataFrame:
         return self.travel.visits
+
+    @cached_property
+    def spans(self) -> list[Span]:
+        return visited(self.travel.times)
+
+    @cached_property
+    def truth(self) -> Truth:
+        return Truth(self.travel, self.locations)
+
+    @cached_property
+    def yardstick(self) -> Yardstick:
+        return Yardstick(self.visits, self.locations)
+
+    def set_aside(self, *more: str) -> None:
+        """Make room for the attacks, having taken from the visits what later steps need, and any `more` of these."""
+        for name in ("spans", "truth", *more):
+            getattr(self, name)
+        self.travel.set_aside()
 
     def located(self, geography: Geography) -> tuple[pl.Series, pl.DataFrame]:
         """Each visit's row in a table of places, and that table. `suggest` asks for the same cells again and again."""

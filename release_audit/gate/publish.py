@@ -124,7 +124,9 @@ def _remember(case: Case, candidate: Candidate, folder: str) -> str | None:
         write_whole(private / f"report-on-{folder}.html", (private / report).read_bytes())
     if (table := candidate.memory()) is None:
         return None
-    return keep(private / RELEASED, table.with_columns(candidate.extract.person_keys().gather(table["person"])))
+    keys = candidate.extract.person_keys()
+    keyed = pl.col("person").map_batches(keys.gather, keys.dtype, is_elementwise=True)
+    return keep(private / RELEASED, table.lazy().with_columns(keyed))
 
 
 def _write_release(folder: Path, case: Case, candidate: Candidate, verdict: Verdict) -> None:

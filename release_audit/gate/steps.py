@@ -68,7 +68,7 @@ def validate(case: Case) -> Record:
     case.dossier.save(
         VALIDATED, {"input": facts, "erasures": erasures}, {"validated": extract.visits, "ids": ids, **own}
     )
-    case.once("extract", VALIDATED, lambda: extract)
+    case.once("extract", VALIDATED, lambda: _extract(case, extract.visits, trips, extract.ids, extract.locations))
     return facts
 
 
@@ -78,7 +78,7 @@ def validated(case: Case) -> tuple[Extract, Validated, Erasures]:
     raw, erasures = _without_erased(case, held.pop() if held else _read(case))
     locations = read_catalogue(case.policy.release) or (catalogue_in(raw) if case.policy.own_places else None)
     found = validate_rows(raw, case.policy, locations, case.form.faults)
-    return _extract(case, found.visits, found.trips, found.ids["uid"], locations), found, erasures
+    return _extract(case, found.visits, found.trips, found.ids["uid"], locations, stored=False), found, erasures
 
 
 def _without_erased(case: Case, raw: pl.DataFrame) -> tuple[pl.DataFrame, Erasures]:
@@ -213,9 +213,15 @@ def _read(case: Case, policy: Policy | None = None) -> pl.DataFrame:
 
 
 def _extract(
-    case: Case, visits: pl.DataFrame, trips: pl.DataFrame | None, ids: pl.Series, locations: Locations | None
+    case: Case,
+    visits: pl.DataFrame,
+    trips: pl.DataFrame | None,
+    ids: pl.Series,
+    locations: Locations | None,
+    stored: bool = True,
 ) -> Extract:
     settings, secret = case.policy.input, case.home.secret()
     keys = partial(recognised_keys, case.home, ids, settings.id_spelling == "exact")
     keys = partial(trip_keys, secret.people(), ids) if settings.unit == "trip" else keys
-    return Extract(case.extract, Travel(visits, trips, settings), ids, locations, secret, cache(keys))
+    reload = partial(case.dossier.table, VALIDATED, "validated") if stored else None
+    return Extract(case.extract, Travel(visits, trips, settings, reload), ids, locations, secret, cache(keys))

@@ -1,6 +1,6 @@
 """From usable rows of any shape to visits, and the trips between them. `steps.py` describes a table of trips."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +10,10 @@ from release_audit.core.clock import microseconds
 from release_audit.core.columns import END
 from release_audit.core.errors import InputError
 from release_audit.core.keys import as_bytes, keyed_words
+from release_audit.core.sampling import evenly
 from release_audit.core.values import as_amounts
 from release_audit.engine.compiled import Words
+from release_audit.engine.threads import SLICE, filled, in_slices, sort
 from release_audit.ingest.attributes import or_unknown
 from release_audit.ingest.stays import stays_in
 from release_audit.ingest.steps import START, Travel, steps_in, within_gap
@@ -59,7 +61,7 @@ def _of_trips(rows: pl.DataFrame, policy: Policy) -> Shaped:
     if DURATION in policy.measures and END + "datetime" not in rows:
         raise InputError(f"The measure {DURATION} needs the time of each trip's end. Set end_time_col under [input].")
     # Without a rider or a serial number, two rows with the same rounded times may well be two trips.
-    sample = rows["datetime"].gather_every(len(rows) // 1_000 + 1)
+    sample = evenly(rows["datetime"], 1_000)
     alike = policy.input.unit == "trip" and "serial" not in rows and not (microseconds(sample) % _MINUTE_US).any()
     distinct = rows if alike else without_repeats(rows, ["person"] * (policy.input.unit == "trip"))
     roles = [role for role in ("person", "datetime", *POSITION, *policy.attributes) if role in rows]
@@ -69,9 +71,7 @@ def _of_trips(rows: pl.DataFrame, policy: Policy) -> Shaped:
         *(or_unknown(distinct[name]) for name in policy.attributes),
         *(_amounts(distinct[name]) for name in policy.measures if name != DURATION),
     )
-    return Shaped(
-        pl.concat([distinct.select(roles), ends], rechunk=True), trips, {"duplicates": len(rows) - len(first)}
-    )
+    return Shaped(pl.concat([distinct.select(roles), ends]), trips, {"duplicates": len(rows) - len(first)})
 
 
 def _amounts(values: pl.Series) -> pl.Series:
@@ -95,28 +95,39 @@ def _at_stays(points: pl.DataFrame, policy: Policy) -> pl.DataFrame:
 def without_repeats(rows: pl.DataFrame, ignored: Sequence[str] = ()) -> pl.DataFrame:
     """Compare in full only the few rows whose hashes repeat."""
     whole = pl.struct(pl.exclude(ignored))
-    suspects = _repeated(rows.lazy().select(whole.hash()).collect().to_series())
+    suspects = _repeated(len(rows), lambda some: rows[some].select(whole.hash()).to_series())
     again = suspects.filter(~rows[suspects].select(whole.is_first_distinct()).to_series())
     return rows.filter(pl.repeat(True, len(rows), eager=True).scatter(again, False)) if len(again) else rows
 
 
-def _repeated(hashes: pl.Series) -> pl.Series:
-    """The rows of those that occur more than once."""
-    ordered = np.sort(hashes.to_numpy())
-    repeated = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
-    return (hashes if len(repeated) else hashes[:0]).is_in(repeated.implode()).arg_true()
+def _repeated(count: int, hashes_of: Callable[[slice], pl.Series]) -> pl.Series:
+    """The rows whose hashes occur more than once."""
+    ordered = filled(count, np.uint64, lambda rows: hashes_of(rows).to_numpy())
+    sort(ordered)
+    repeated = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]]).unique()
+    if repeated.is_empty():
+        return pl.Series(dtype=pl.UInt32)
+    size = max(SLICE, 4 * len(repeated))
+    return pl.concat(in_slices(count, lambda rows: hashes_of(rows).is_in(repeated.implode()), size)).arg_true()
 
 
 def trip_ids(visits: pl.DataFrame, trips: pl.DataFrame, locations: Locations | None) -> pl.Series:
     """An id for each trip that follows from its times and places, so that a home knows it in a corrected extract."""
-    facts = [microseconds(visits["datetime"])]
-    if locations is None:
-        facts += [visits[name].to_numpy() for name in ("lat", "lng")]
-    else:
-        facts += [keyed_words(b"", as_bytes(locations.table["place"]), 1)[visits["location"].to_numpy(), 0]]
-    visit = _mixed([fact.view(np.uint64) for fact in facts])
-    ids = pl.Series("uid", _mixed([visit.take(trips[end].to_numpy()) for end in (START, END)]))
-    twins = _repeated(ids)
+    if locations is not None:
+        words = keyed_words(b"", as_bytes(locations.table["place"]), 1)[:, 0]
+
+    def word_of(rows: slice) -> Words:
+        some = visits[rows]
+        where = (
+            [some["lat"].to_numpy(), some["lng"].to_numpy()]
+            if locations is None
+            else [words[some["location"].to_numpy()]]
+        )
+        return _mixed([fact.view(np.uint64) for fact in (microseconds(some["datetime"]), *where)])
+
+    visit, ends = filled(len(visits), np.uint64, word_of), [trips[end].to_numpy() for end in (START, END)]
+    ids = pl.Series("uid", filled(len(trips), np.uint64, lambda rows: _mixed([visit.take(end[rows]) for end in ends])))
+    twins = _repeated(len(ids), ids.__getitem__)
     later = ids.gather(twins).to_frame().select(pl.int_range(pl.len(), dtype=pl.UInt64).over("uid")).to_series()
     return ids.scatter(twins, ids.gather(twins) + later)
 

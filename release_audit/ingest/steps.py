@@ -3,7 +3,7 @@
 Where the data has only visits, a trip is a step from one to the person's next.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -13,10 +13,11 @@ from release_audit.core.clock import microseconds, wall_clock
 from release_audit.core.columns import END
 from release_audit.core.errors import InputError
 from release_audit.core.precision import bucket_seconds
+from release_audit.core.sampling import at_random, evenly
 from release_audit.engine.arrays import counts, gather
 from release_audit.engine.codes import rank
 from release_audit.engine.compiled import Ids
-from release_audit.engine.threads import in_slices
+from release_audit.engine.threads import filled, in_slices
 from release_audit.engine.visits import index_visits
 from release_audit.places import distance_m
 from release_audit.settings import Input
@@ -27,13 +28,30 @@ _STEPS_PER_TRIP = 3
 _DENSE_US, _DENSE_STEPS = 3 * 60_000_000, 50  # Dense data mostly has shorter gaps, and more steps to a person.
 
 
-@dataclass(frozen=True, eq=False)
 class Travel:
-    """Validated visits, and the trips between them."""
+    """Validated visits, and the trips between them. Those are `given`, unless they are only steps."""
 
-    visits: pl.DataFrame
-    given: pl.DataFrame | None  # the trips, unless they are only steps
-    settings: Input
+    def __init__(
+        self,
+        visits: pl.DataFrame,
+        given: pl.DataFrame | None,
+        settings: Input,
+        reload: Callable[[], pl.DataFrame] | None = None,
+    ) -> None:
+        self._visits: pl.DataFrame | None = visits
+        self.given, self.settings, self._reload = given, settings, reload
+
+    @property
+    def visits(self) -> pl.DataFrame:
+        if self._visits is None:
+            assert self._reload
+            self._visits = self._reload()
+        return self._visits
+
+    def set_aside(self) -> None:
+        """Free the visits' memory, if they are stored. They are read again if they are needed after all."""
+        if self._reload:
+            self._visits = None
 
     @cached_property
     def steps(self) -> pl.DataFrame:
@@ -58,7 +76,7 @@ class Travel:
 
     def at_start(self, column: str) -> pl.Series:
         """Of each trip: its own value, if it has one, or that of its first visit."""
-        return self.trips[column] if column in self.trips else self.visits[column].gather(self.trips[START])
+        return self.trips[column] if column in self.trips else at_rows(self.visits[column], self.trips[START])
 
     @property
     def times(self) -> pl.Series:
@@ -87,13 +105,16 @@ class Travel:
 
 
 def local_days(times: pl.Series) -> Ids:
-    days = microseconds(wall_clock(times)) // 86_400_000_000
-    return np.asarray(days - days.min(initial=2**40), np.uint32)
+    days = filled(len(times), np.int32, lambda rows: microseconds(wall_clock(times[rows])) // 86_400_000_000)
+    days -= days.min(initial=2**30)
+    return days.view(np.uint32)
 
 
-def at_random(table: pl.DataFrame, most: int) -> pl.DataFrame:
-    """At most so many rows, in their order."""
-    return table if len(table) <= most else table[np.sort(np.random.default_rng(0).choice(len(table), most, False))]
+def at_rows(column: pl.Series, rows: pl.Series) -> pl.Series:
+    """Without a copy where the rows follow each other, as the starts and the ends of a table of trips do."""
+    if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
+        return column.slice(rows[0], len(rows))
+    return column.gather(rows)
 
 
 def is_in_order(visits: pl.DataFrame) -> bool:
@@ -130,7 +151,7 @@ def _steps(visits: pl.DataFrame, start: Ids, end: Ids) -> pl.DataFrame:
 def lasting(trips: pl.DataFrame, visits: pl.DataFrame) -> pl.Series:
     """Each trip's microseconds."""
     time = visits["datetime"].to_physical()
-    return time.gather(trips[END]) - time.gather(trips[START])
+    return at_rows(time, trips[END]) - at_rows(time, trips[START])
 
 
 def within_gap(trips: pl.DataFrame, visits: pl.DataFrame, settings: Input) -> pl.DataFrame:
@@ -143,7 +164,7 @@ def _steps_as_trips(visits: pl.DataFrame, settings: Input, steps: pl.DataFrame) 
     """Of all the steps, or of a fair sample."""
     people = np.count_nonzero(counts(visits["person"].to_numpy()))
     if settings.shape is None and len(visits) - people >= _DENSE_STEPS * people:
-        gaps = lasting(steps.gather_every(len(steps) // 100_000 + 1), visits)
+        gaps = lasting(evenly(steps, 100_000), visits)
         if 2 * gaps.is_between(1, _DENSE_US).sum() > len(gaps):
             raise InputError(
                 "Most points follow the last within three minutes, so steps between them are pieces of trips. Set "

@@ -6,6 +6,7 @@ import polars as pl
 
 from release_audit.core.clock import YEAR_US, YEARS, in_zone, microseconds, zone_of
 from release_audit.core.errors import InputError
+from release_audit.core.sampling import evenly
 from release_audit.core.values import as_text
 
 _SAMPLE = 200
@@ -52,7 +53,7 @@ def mostly_clock(sample: pl.Series) -> bool:
 
 
 def sample_of(text: pl.Series) -> pl.Series:
-    return text.gather_every(len(text) // _SAMPLE + 1)
+    return evenly(text, _SAMPLE)
 
 
 def _localise(times: pl.Series, timezone: str) -> pl.Series:

@@ -10,6 +10,7 @@ import polars as pl
 
 from release_audit.core.errors import InputError
 from release_audit.core.frames import UserFrame
+from release_audit.core.sampling import evenly
 from release_audit.engine.compiled import Floats, Keys, Mask
 
 EDGES = ("south", "west", "north", "east")  # of a rectangle. West exceeds east across the date line.
@@ -86,7 +87,7 @@ def distance_m(lat: str, lng: str, other_lat: str, other_lng: str) -> pl.Expr:
 
 def width_m(positions: pl.DataFrame) -> float:
     """How far across most of some positions lie. Infinite if they are not known."""
-    some = positions.select("lat", "lng").gather_every(len(positions) // 20_000 + 1)
+    some = evenly(positions.select("lat", "lng"), 20_000)
     if some["lat"].has_nulls():
         return float("inf")
     around = (pl.col("lng") - pl.first("lng") + 180) % 360 - 180

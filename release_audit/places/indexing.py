@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 import polars_h3
 
-from release_audit.engine.arrays import gather
+from release_audit.core.sampling import evenly
+from release_audit.engine.arrays import gather, read_only
 from release_audit.engine.codes import number, rank
-from release_audit.engine.compiled import Floats, Ids, Mask, kernel
+from release_audit.engine.compiled import Floats, Ids, Keys, Mask, kernel
+from release_audit.engine.threads import in_slices
 from release_audit.places.geography import DEGREE_M
 
 _SAMPLE = 2_048
@@ -32,17 +34,21 @@ def index_cells(positions: pl.DataFrame, h3_resolution: int) -> tuple[Ids, pl.Se
 
 
 def _by_positions(positions: pl.DataFrame, h3_resolution: int) -> tuple[Ids, pl.Series]:
-    cell = polars_h3.latlng_to_cell("lat", "lng", h3_resolution, return_dtype=pl.Int64)
     repeated = _repeated_positions(positions)
     if repeated is not None:
         positions = positions[repeated[1]]
-    codes, cells, _ = rank(positions.lazy().select(cell).collect().to_series().to_numpy())
+    codes, cells, _ = rank(_cells(positions, h3_resolution))
     return codes if repeated is None else gather(codes, repeated[0]), pl.Series("place", cells)
+
+
+def _cells(positions: pl.DataFrame, h3_resolution: int) -> Keys:
+    cell = polars_h3.latlng_to_cell("lat", "lng", h3_resolution, return_dtype=pl.Int64)
+    return positions.lazy().select(cell).collect().to_series().to_numpy()
 
 
 def _repeated_positions(positions: pl.DataFrame) -> tuple[Ids, Ids] | None:
     """Where positions repeat, as venues and towers do: each row's position, and a row for each position."""
-    sample = positions["lat"].gather_every(len(positions) // _SAMPLE + 1)
+    sample = evenly(positions["lat"], _SAMPLE)
     if sample.n_unique() > 0.95 * len(sample):
         return None
     lat, lng = (positions[name].to_numpy().view(np.int64) for name in ("lat", "lng"))
@@ -55,7 +61,7 @@ def _grid(positions: pl.DataFrame, h3_resolution: int) -> tuple[Floats, Floats] 
     """The parallels and meridians of squares over most of the positions, if they would spare many calls."""
     if len(positions) < _FEWEST_FOR_SQUARES:
         return None
-    some = positions.gather_every(len(positions) // _SAMPLE + 1).to_numpy()
+    some = evenly(positions, _SAMPLE).to_numpy()
     (south, west), (north, east) = np.quantile(some, [0.01, 0.99], axis=0)
     height, width = (north - south) * DEGREE_M, (east - west) * DEGREE_M * cos(radians(south + north) / 2)
     crossed = _CROSSED * len(positions) / h3.average_hexagon_edge_length(h3_resolution, "m")
@@ -69,29 +75,36 @@ def _grid(positions: pl.DataFrame, h3_resolution: int) -> tuple[Floats, Floats] 
 
 def _by_squares(positions: pl.DataFrame, h3_resolution: int, lats: Floats, lngs: Floats) -> tuple[Ids, pl.Series]:
     """A cell on one face of H3's icosahedron is convex. So a square whose corners are in it lies in it."""
-    cell = polars_h3.latlng_to_cell("lat", "lng", h3_resolution, return_dtype=pl.Int64)
     corners = pl.DataFrame({"lat": np.repeat(lats, len(lngs)), "lng": np.tile(lngs, len(lats))})
-    corner, around, _ = number(corners.lazy().select(cell).collect().to_series().to_numpy())
+    corner, around, _ = number(_cells(corners, h3_resolution))
     faces = pl.DataFrame({"cell": around}).select(polars_h3.get_icosahedron_faces("cell").list.len()).to_series()
     corner = corner.reshape(len(lats), len(lngs))
     first = corner[:-1, :-1]
     whole = (first == corner[1:, :-1]) & (first == corner[:-1, 1:]) & (first == corner[1:, 1:])
     squares = np.where(whole & (faces == 1).to_numpy()[first], first, _UNKNOWN)
     used = np.zeros(len(around), np.bool_)
-    codes, rest = _look_up(positions["lat"].to_numpy(), positions["lng"].to_numpy(), lats, lngs, squares, used)
+    codes = np.empty(len(positions), np.uint32)
+
+    def look_up(rows: slice) -> tuple[Ids, pl.DataFrame]:
+        lat, lng = (read_only(column.to_numpy(), np.float64) for column in positions[rows])
+        rest = _look_up(lat, lng, lats, lngs, squares, used, codes[rows])
+        return rest + np.uint32(rows.start), pl.DataFrame({"lat": lat[rest], "lng": lng[rest]})
+
+    rests, unknown = zip(*in_slices(len(positions), look_up), strict=True)
+    rest = np.concatenate(rests)
     cells = around
     if len(rest):
-        own, others = _by_positions(positions[rest], h3_resolution)
+        own, others = _by_positions(pl.concat(unknown), h3_resolution)
         codes[rest], cells = own + np.uint32(len(around)), np.append(around, others.to_numpy())
         used = np.append(used, np.ones(len(others), np.bool_))
     distinct = np.unique(cells[used])
-    return gather(np.searchsorted(distinct, cells).astype(np.uint32), codes), pl.Series("place", distinct)
+    return gather(np.searchsorted(distinct, cells).astype(np.uint32), codes, codes), pl.Series("place", distinct)
 
 
 @kernel
-def _look_up(lat: Floats, lng: Floats, lats: Floats, lngs: Floats, squares: Ids, used: Mask) -> tuple[Ids, Ids]:
-    """Each position's entry in `squares`, which is marked as `used`; and the rows that have none."""
-    codes, rest, count = np.empty(len(lat), np.uint32), np.empty(len(lat) + 1, np.uint32), 0
+def _look_up(lat: Floats, lng: Floats, lats: Floats, lngs: Floats, squares: Ids, used: Mask, codes: Ids) -> Ids:
+    """Give each position its entry in `squares`, which is marked as `used`. Returns the rows that have none."""
+    rest, count = np.empty(len(lat) + 1, np.uint32), 0
     rows, columns = squares.shape
     up, across = rows / (lats[-1] - lats[0]), columns / (lngs[-1] - lngs[0])
     for i in range(len(lat)):
@@ -103,6 +116,6 @@ def _look_up(lat: Floats, lng: Floats, lats: Floats, lngs: Floats, squares: Ids,
     for i in range(len(lat)):
         rest[count] = i
         count += codes[i] == _UNKNOWN
-        if codes[i] != _UNKNOWN:
+        if codes[i] != _UNKNOWN and not used[codes[i]]:
             used[codes[i]] = True
-    return codes, rest[:count]
+    return rest[:count]

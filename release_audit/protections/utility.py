@@ -6,7 +6,10 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from release_audit.core.sampling import evenly
+from release_audit.engine.arrays import where
 from release_audit.engine.compiled import Ids
+from release_audit.engine.threads import filled
 from release_audit.places import Locations, describe_cells, distance_m, index_cells, look_up
 from release_audit.settings import Release
 from release_audit.traces.generalise import Generalised
@@ -30,10 +33,12 @@ class Utility(BaseModel):
 
 def sample_rows(validated: pl.DataFrame, most: int = SAMPLE_PEOPLE) -> pl.Series:
     """The rows of at most so many randomly chosen people, by person and time."""
-    people, rows = validated.select(pl.max("person")).item() + 1, validated.with_row_index("row")
-    if people > most:
-        rows = rows.filter(pl.Series(np.random.default_rng(0).permutation(people) < most).gather(validated["person"]))
-    return rows.sort("person", "datetime", pl.exclude("person", "datetime", "row"))["row"]
+    people = validated.select(pl.max("person")).item() + 1
+    chosen = np.random.default_rng(0).permutation(people) < most
+    rows = pl.Series(
+        "row", where(filled(len(validated), np.bool_, lambda some: chosen[validated["person"][some].to_numpy()]))
+    )
+    return validated[rows].with_columns(rows).sort("person", "datetime", pl.exclude("person", "datetime", "row"))["row"]
 
 
 class Yardstick:
@@ -56,7 +61,7 @@ class Yardstick:
         """The finest H3 resolution, up to 8, at which a map of the extract stays readable; None without positions."""
         if self._positions["lat"].has_nulls():
             return None
-        some = self._positions.gather_every(len(self.visits) // 20_000 + 1)
+        some = evenly(self._positions, 20_000)
         return next((res for res in range(8, 0, -1) if len(index_cells(some, res)[1]) <= _MOST_AREAS), 0)
 
     @cached_property

@@ -50,8 +50,8 @@ def every(rows: int) -> slice:
 
 def areas_of(visits: pl.DataFrame, geography: Geography, gate: Gate, of: str, sampled: bool) -> Areas:
     """`visits` have `person`, `place`, `lat`, `lng`, the share of each that is `lost`, and perhaps a `risk`."""
-    fewest, total, sampled = fewest_on_map(gate), len(visits), sampled or len(visits) > MOST_VISITS
-    rest, found = visits[every(total)], list[dict[str, Any]]()
+    fewest, sampled = fewest_on_map(gate), sampled or len(visits) > MOST_VISITS
+    rest, found = visits[every(len(visits))], list[dict[str, Any]]()
     total = len(rest)
     if hasattr(geography, "table"):
         own, rest = _gather(rest, "place", fewest, _MOST_OWN)

@@ -29,7 +29,7 @@ from release_audit.store.ledger import Ledger
 from release_audit.store.verdict import Verdict
 from release_audit.suggest.applying import last_suggested
 from release_audit.suggest.findings import SUGGESTIONS, Suggestions
-from release_audit.usefulness import QUESTIONS, Truth
+from release_audit.usefulness import QUESTIONS
 
 # Each part is a template here, and a module whose `context` measures what it shows.
 _PARTS = {
@@ -65,9 +65,7 @@ def write_report(case: Case, runner: Runner, policy_file: Path | None = None) ->
         .render(
             measured,
             parts=parts,
-            usefulness=Truth(candidate.extract.travel, candidate.extract.locations).judge(candidate.reading)
-            if has_rows
-            else None,
+            usefulness=candidate.extract.truth.judge(candidate.reading) if has_rows else None,
             questions=QUESTIONS,
             verdict=verdict,
             next_step=next_step(case.home, verdict, policy_file),

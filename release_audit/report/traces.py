@@ -15,7 +15,7 @@ from release_audit.engine.shards import Runner
 from release_audit.engine.visits import Visits
 from release_audit.forms.values import Shows
 from release_audit.places import POSITION
-from release_audit.protections.utility import Utility, Yardstick, measure
+from release_audit.protections.utility import Utility, measure
 from release_audit.report import charts
 from release_audit.report.areas import Areas, areas_of
 from release_audit.report.plain import Kept, left_nothing
@@ -73,7 +73,7 @@ def context(candidate: Candidate, verdict: Verdict, suggested: Suggestions | Non
 
 def _study(candidate: Candidate, verdict: Verdict, runner: Runner) -> Study:
     policy, source, locations = candidate.policy, candidate.source, candidate.extract.locations
-    yardstick = Yardstick(candidate.extract.visits, locations)
+    yardstick = candidate.extract.yardstick
     compared = yardstick.compare(candidate.traces, source.place, source.places, policy.recorded)
     if left_nothing(verdict):
         compared = compared.with_columns(pseudonym=pl.lit(None, pl.UInt32))
@@ -107,7 +107,7 @@ def _study(candidate: Candidate, verdict: Verdict, runner: Runner) -> Study:
     with suppress(UnfinishedError):
         risk = 1 / model.person_crowds(coarsened.visits, policy.gate, runner)
         visits = visits.join(coarsened.people.to_frame().with_columns(risk=risk), "person", "left")
-    sampled = len(yardstick.visits) < len(candidate.extract.visits)
+    sampled = len(yardstick.visits) < len(source.place)
     areas = areas_of(visits, source.geography, policy.gate, "visits", sampled)
     return Study(
         yardstick.visits["person"].n_unique(),

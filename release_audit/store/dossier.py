@@ -88,7 +88,8 @@ class Dossier:
             raise GateError(f"{path.name} has changed since it was made. Materialize {step} again.")
         return content
 
+    def table(self, step: str, name: str) -> pl.DataFrame:
+        return pl.read_parquet(self.content(step, name))
+
     def tables(self, step: str, without: str = "") -> dict[str, pl.DataFrame]:
-        return {
-            name: pl.read_parquet(self.content(step, name)) for name in self.facts(step)["sha256"] if name != without
-        }
+        return {name: self.table(step, name) for name in self.facts(step)["sha256"] if name != without}

@@ -10,6 +10,7 @@ import polars as pl
 
 from release_audit.core.errors import GateError, HomeError
 from release_audit.core.keys import person_keys
+from release_audit.core.sampling import evenly
 from release_audit.forms import form_named
 from release_audit.forms.values import Earlier
 from release_audit.ingest.people import respellings
@@ -25,10 +26,10 @@ _LATEST = 8  # releases to look in. Each passes on the keys of those before it.
 _SAMPLE = 2_000
 
 
-def keep(path: Path, table: pl.DataFrame) -> str:
+def keep(path: Path, table: pl.DataFrame | pl.LazyFrame) -> str:
     """Returns the file's digest."""
     with replacing(path) as written:
-        table.write_parquet(written)
+        table.lazy().sink_parquet(written)
         flush(written)
     return sha256_of(path)
 
@@ -130,7 +131,7 @@ def recognised_keys(home: Home, ids: pl.Series, exact: bool) -> pl.Series:
         return others.set(~others.is_in(absent), None)
 
     # An export changes the spelling of many ids at once, so a sample shows which ways are worth trying on all.
-    sample = text.gather(strangers.gather_every(len(strangers) // _SAMPLE + 1))
+    sample = text.gather(evenly(strangers, _SAMPLE))
     ways = {way for way, spellings in enumerate(respellings(sample)) if remembered(spellings).count()}
     if not ways:
         return keys

@@ -63,7 +63,7 @@ def _attacked(form: Any, study: Study, policy: Policy, history: History) -> Any:
         return figures | {"accuracy": accuracy_of(built.private["compared"]), "kept": f"{share(kept)} of visits"}
     crowds = [result for result in results if isinstance(result, Crowds)]
     risks = {"max_risk": max(each.max_risk for each in crowds), "mean_risk": max(each.mean_risk for each in crowds)}
-    utility = measure(study.yardstick.compare(candidate.traces, placed.place, placed.places, policy.recorded))
+    utility = measure(study.extract.yardstick.compare(candidate.traces, placed.place, placed.places, policy.recorded))
     return figures | risks | {"utility": utility, "kept": f"{share(utility.visits_kept)} of visits"}
 
 
@@ -83,4 +83,4 @@ def _drawn(form: Any, study: Study, policy: Any, _history: History) -> Any:
 
 def _described(form: Any, study: Study, reading: Reading) -> dict[str, Any]:
     words = form.words(reading.table.lazy(), reading.policy, reading.geography)
-    return {"summary": words.summary, "usefulness": study.truth.judge(reading)}
+    return {"summary": words.summary, "usefulness": study.extract.truth.judge(reading)}

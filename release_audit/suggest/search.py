@@ -8,7 +8,6 @@ from typing import cast
 from threadpoolctl import threadpool_limits
 
 from release_audit.aggregates.settings import Private
-from release_audit.core.periods import visited
 from release_audit.engine.threads import core_count
 from release_audit.forms import FORMS, form_named
 from release_audit.forms.study import Proposal, Study
@@ -36,7 +35,7 @@ def suggest_forms(case: Case, progress: Callable[[str, float], None]) -> Suggest
     )  # with every declared column
     study = Study(extract := validated(reader)[0], case.given, progress)
     history = history_of(case.home, before(releases, case.extract), extract.person_keys)
-    overlaps = overlapping(Policy(), releases, case.extract, visited(extract.travel.times))
+    overlaps = overlapping(Policy(), releases, case.extract, extract.spans)
     obstacles = republishing(releases, case.extract, "") + overlap_objections(
         case.policy, releases, case.extract, overlaps
     )

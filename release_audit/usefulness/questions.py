@@ -5,7 +5,6 @@ fine scales whatever the form, and a question that a form cannot answer has the 
 """
 
 from contextlib import suppress
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -14,8 +13,9 @@ from pydantic import BaseModel
 from release_audit.core.clock import microseconds, wall_clock
 from release_audit.core.columns import END
 from release_audit.core.errors import InputError
+from release_audit.core.sampling import at_random
 from release_audit.core.wording import share
-from release_audit.ingest.steps import START, Travel, at_random
+from release_audit.ingest.steps import START, Travel
 from release_audit.places import POSITION, Locations, distance_m, index_cells
 from release_audit.places.cells import parents_of
 from release_audit.places.ladder import ANY
@@ -57,9 +57,10 @@ class Truth:
     """An extract's own answers. A large one is sampled."""
 
     def __init__(self, travel: Travel, locations: Locations | None) -> None:
-        self._travel, self._locations = travel, locations
+        self._locations = locations
         self._by_id = locations is not None and locations.table["lat"].has_nulls()
         self._groups = [name for name in travel.visits.columns if name not in ("person", "datetime", *POSITION)]
+        self._facts = self._facts_of(travel)
 
     def judge(self, reading: Reading) -> Usefulness:
         (visits, trips), times = self._facts, self._facts[0]["time"].to_numpy()
@@ -79,9 +80,8 @@ class Truth:
         )
         return Usefulness(errors=errors, bias=bias, score=round(float(np.mean(counted)), 4))
 
-    @cached_property
-    def _facts(self) -> tuple[pl.DataFrame, pl.DataFrame | None]:
-        travel, ends = self._travel, None
+    def _facts_of(self, travel: Travel) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+        ends = None
         with suppress(InputError):  # Dense points have no trips until the policy says how to find them.
             if len(trips := travel.some_trips(MOST_TRUE)):
                 first = self._points(travel.visits[trips[START]])
@@ -92,14 +92,9 @@ class Truth:
                     first,
                     self._points(travel.visits[trips[END]]).with_columns(first[["time", *map(_group, self._groups)]]),
                 )
-        return _facts(
-            Points(
-                pl.concat(ends)
-                if ends and travel.given is not None
-                else self._points(at_random(travel.visits, MOST_TRUE)),
-                ends,
-            )
-        )
+        has_own_trips = ends is not None and travel.given is not None
+        visits = pl.concat(ends or ()) if has_own_trips else self._points(at_random(travel.visits, MOST_TRUE))
+        return _facts(Points(visits, ends))
 
     def _points(self, visits: pl.DataFrame) -> pl.DataFrame:
         own = self._locations.table[visits["location"]] if self._locations else visits

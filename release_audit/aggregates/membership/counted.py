@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from release_audit.engine.arrays import summed
-from release_audit.engine.compiled import Floats, Ids, Keys
+from release_audit.engine.arrays import group, read_only, summed
+from release_audit.engine.compiled import Floats, Ids, Keys, kernel
+from release_audit.engine.threads import SLICE, in_slices
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,12 @@ class Counted:
     @classmethod
     def of(cls, person: Ids | Keys, cell: Ids | Keys, cells: int, noise: float = 0, gain: float = 1) -> "Counted":
         """From pairs of a person and a cell, one for each time that they are counted there."""
-        pairs, people = (person.astype(np.int32), cell.astype(np.int32)), int(person.max(initial=0)) + 1
-        matrix = sparse.csr_array((np.ones(len(cell), np.int32), pairs), (people, cells))
+        people = int(person.max(initial=0)) + 1
+        start, cell = group(read_only(person, np.uint32), read_only(cell, np.uint32), people)
+        matrix = sparse.csr_array(
+            (np.ones(len(cell), np.int32), cell.view(np.int32), start.view(np.int32)), (people, cells)
+        )
+        matrix.sum_duplicates()
         return cls(matrix, np.full(cells, float(noise)), gain)
 
     @classmethod
@@ -46,20 +51,24 @@ class Counted:
     def rows(self) -> tuple[Ids, Ids, Ids]:
         """Where each person's cells start, those cells, and how often they are counted in each."""
         self.matrix.sort_indices()
-        start, cell, times = self.matrix.indptr, self.matrix.indices, self.matrix.data
-        return start.astype(np.uint32), cell.astype(np.uint32), times.view(np.uint32)
+        arrays = self.matrix.indptr, self.matrix.indices, self.matrix.data
+        start, cell, times = (each.astype(np.int32, copy=False).view(np.uint32) for each in arrays)
+        return start, cell, times
 
     @cached_property
     def diagonal(self) -> Floats:
         """The variance of each cell's count, and at least 1."""
         _, cell, times = self.rows
-        return (summed(cell, times.astype(float) ** 2, len(self.noise)) + self.noise).clip(1)
+        size = max(SLICE, 64 * len(self.noise))
+        parts = in_slices(
+            len(cell), lambda some: summed(cell[some], np.square(times[some], dtype=float), len(self.noise)), size
+        )
+        return sum(parts, self.noise).clip(1)
 
     @cached_property
     def apart(self) -> Floats:
         """Each person's leverage, if no two cells shared anyone."""
-        squares = sparse.csr_array((self.matrix.data**2.0, self.matrix.indices, self.matrix.indptr), self.matrix.shape)
-        return np.asarray(squares @ (1 / self.diagonal))
+        return _weighted_squares(*self.rows, 1 / self.diagonal)
 
     def distinct(self) -> "Counted":
         """Cells with the same people say one thing, so they become one, with the noise of their best mean."""
@@ -69,3 +78,12 @@ class Counted:
             noise = 1 / np.bincount(alike, 1 / self.noise)
         order = np.argsort(first)
         return self if len(first) == len(alike) else Counted(self.matrix[:, first[order]], noise[order])
+
+
+@kernel
+def _weighted_squares(start: Ids, cell: Ids, times: Ids, weights: Floats) -> Floats:
+    totals = np.zeros(len(start) - 1)
+    for person in range(len(totals)):
+        for i in range(start[person], start[person + 1]):
+            totals[person] += float(times[i]) ** 2 * weights[cell[i]]
+    return totals

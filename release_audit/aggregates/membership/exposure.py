@@ -18,8 +18,8 @@ from release_audit.aggregates.membership.counted import Counted
 from release_audit.aggregates.membership.leverage import Leverage, leverage
 from release_audit.aggregates.membership.scoring import FPR, Success
 from release_audit.aggregates.presence import InCells
-from release_audit.engine.arrays import offsets
-from release_audit.engine.compiled import Floats, Keys, Mask
+from release_audit.engine.arrays import counts, gather, offsets
+from release_audit.engine.compiled import Floats, Ids, Keys, Mask
 
 COVARIANCE = "covariance"
 SERIES = 4  # releases of one kind that are attacked together
@@ -29,18 +29,19 @@ _RECOGNISED = 0.1  # of an earlier table's visits
 _NEARLY_SHOWN = 2
 
 
-def telling(people: Keys, defence: Defence) -> Mask:
+def telling(people: Keys | Ids, defence: Defence) -> Mask:
     """Which cells, with so many people each, the attacker is taken to see."""
     return people >= max(defence.min_count - _NEARLY_SHOWN, 1)
 
 
 def counted_in(presence: InCells, defence: Defence, kept: Mask | None = None) -> Counted:
     """Who is in the telling cells, by their numbers in the extract; if given, by the `kept` visits alone."""
-    cell, person = (each if kept is None else each[kept] for each in (presence.cell, presence.person))
-    seen = telling(np.bincount(cell), defence)
-    inside = seen[cell]
-    number = offsets(seen)
-    return Counted.of(person[inside], number[cell[inside]], int(seen.sum()), defence.sure_variance, defence.gain)
+    cell, person = presence.cell, presence.person
+    seen = telling(counts(cell if kept is None else cell[kept], int(cell.max(initial=0)) + 1), defence)
+    inside = seen[cell] if kept is None else seen[cell] & kept
+    if not inside.all():
+        cell, person = cell[inside], person[inside]
+    return Counted.of(person, gather(offsets(seen), cell), int(seen.sum()), defence.sure_variance, defence.gain)
 
 
 def auc_of(leverages: Any) -> Floats:

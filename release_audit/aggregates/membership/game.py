@@ -36,8 +36,7 @@ def play(presence: Presence, defence: Defence, targets: dict[str, Keys], rng: np
     profiles, person = presence.behind.visits.places, presence.behind.people.to_numpy()
     third = rng.permutation(int(person.max()) + 1) % 3
     public, protected = third < 2, third > 0
-    start, members = presence.members
-    people = np.add.reduceat(protected[members], start[:-1], dtype=np.int32)
+    people = presence.people_among(protected).astype(np.int32)
     published, background = defence.apply(people, *defence.draws(rng, people.shape)), Background(presence, public, 1)
     found = []
     for name, chosen in targets.items():

@@ -65,8 +65,7 @@ class Background:
 
     def __init__(self, presence: Presence, known: Mask, rate: float) -> None:
         self._known, self._rate, self._presence = known, rate, presence
-        start, members = presence.members
-        self._seen = np.add.reduceat(known[members], start[:-1], dtype=np.int64)
+        self._seen = presence.people_among(known)
         self._by_place, self._by_time = np.bincount(presence.place, self._seen), np.bincount(presence.time, self._seen)
         self._total, self._knows_all = max(self._by_time.sum(), 1), known.all()
 

@@ -14,7 +14,7 @@ from release_audit.aggregates.settings import LAYOUT_GAIN, TripSettings
 from release_audit.aggregates.trimming import aim, trim
 from release_audit.aggregates.trips.layout import NO_ROW, lay_out, people_in
 from release_audit.aggregates.trips.space import Space
-from release_audit.engine.arrays import gather, group, offsets
+from release_audit.engine.arrays import counts, gather, group, offsets, where
 from release_audit.engine.compiled import Floats, Ids, Mask
 from release_audit.settings import Policy
 from release_audit.settings.sensitive import DURATION
@@ -52,7 +52,7 @@ def count(
         # What earlier releases show of someone leaves less for this one, unless they broke the limits alone.
         before = series.before.estimate if series.releases and series.limits.accept(series.before.estimate) else 0
         room = np.minimum(most, (aim(series.limits, False) - before) / LAYOUT_GAIN) * np.ones(series.people)
-        made = np.bincount(space.person[allowed], minlength=series.people)
+        made = counts(space.person[allowed], series.people)
         least = release.min_count or max(_best_size(made, room, least), min(int(made.sum()) // _FEW_ROWS, _LARGE))
         series.hurried = True
         room *= _ROOM_IF_BOUNDED if made.sum() > _FEW_ROWS * _LARGE else 1
@@ -60,9 +60,10 @@ def count(
     rows, row = lay_out(space, allowed, least)
     counted = row != NO_ROW
     if capped and counted.any():
-        inside = np.flatnonzero(counted)
-        tally = Tally(row[inside], space.person[inside])
-        counted[inside] = kept = trim(tally, np.ones(len(inside), np.bool_), defence, series, release.series, progress)
+        inside, tally = counted.copy(), Tally(row[counted], space.person[counted])
+        counted[inside] = kept = trim(
+            tally, np.ones(len(tally.cell), np.bool_), defence, series, release.series, progress
+        )
         standing = people_in(tally.cell[kept], tally.person[kept], len(rows)) >= defence.min_count
         counted[inside] &= standing[tally.cell]
         rows, row[inside] = rows.filter(standing), gather(offsets(standing), tally.cell)
@@ -72,7 +73,7 @@ def count(
 def filled_in(rows: pl.DataFrame, space: Space, row: Ids, counted: Mask, policy: Policy[TripSettings]) -> pl.DataFrame:
     """Some rows with their figures. A median needs as many people with a value as a row does."""
     row, person, least = row[counted], space.person[counted], policy.release.defence(policy.gate.crowd).min_count
-    table = rows.with_columns(trips=np.bincount(row, minlength=len(rows)))
+    table = rows.with_columns(trips=counts(row, len(rows)).astype(np.int64))
     for name, how in policy.measures.items():
         values = pl.DataFrame(
             {"row": row, "person": person, "value": space.measures[name].filter(counted)}
@@ -98,14 +99,15 @@ def _best_size(made: Any, room: Floats, smallest: int) -> int:
     some = slice(None, None, len(made) // 200_000 + 1)
     largest = max(smallest, int((made > 0).sum()) // _FEWEST_ROWS)
     sizes = np.unique(np.geomspace(smallest, largest, 200).round().astype(int))
-    kept = np.array([np.minimum(made[some], _caps(room[some], size)).sum() for size in sizes], float)
+    made, room = made[some].copy(), room[some].copy()
+    kept = np.array([np.minimum(made, _caps(room, size)).sum() for size in sizes], float)
     return int(sizes[np.argmax(kept**_WORTH_OF_KEEPING / sizes)])
 
 
 def _at_most(person: Ids, allowed: Mask, caps: Ids, rng: np.random.Generator) -> Mask:
     """So many of each person's trips, picked at random."""
-    over = np.bincount(person[allowed], minlength=len(caps)) > caps
-    trips = rng.permutation(np.flatnonzero(allowed & over[person]).astype(np.uint32))
+    over = counts(person[allowed], len(caps)) > caps
+    trips = rng.permutation(where(allowed & over[person]))
     start, trips = group(gather(person, trips), trips, len(caps))
     own, kept = gather(person, trips), allowed.copy()
     kept[trips] = np.arange(len(trips)) - start[own] < caps[own]

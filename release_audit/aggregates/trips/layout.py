@@ -3,6 +3,7 @@
 So the table says nothing but which groups were crowds, and a trip is in the first row that could hold it.
 """
 
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import polars as pl
 
 from release_audit.aggregates.presence import SAME_DAY
 from release_audit.aggregates.trips.space import Level, Space
-from release_audit.engine.arrays import gather, group, offsets, ranges, tally_groups
+from release_audit.engine.arrays import counts, gather, group, offsets, ranges, tally_groups
 from release_audit.engine.codes import number
 from release_audit.engine.compiled import Ids, Keys, Mask, kernel, prefetch, signed
 
@@ -35,7 +36,11 @@ def lay_out(space: Space, offered: Mask, least: int) -> Layout:
     """Rows of at `least` so many people, from the `offered` trips."""
     row, tables, done = np.full(len(space), NO_ROW), [_rows(space, Level(0, 0, 0, 0), np.zeros(0, np.uint32))], 0
     free, left, busy = offered.copy(), space.timely(), dict[tuple[int, ...], _Routes]()
+    last = {level[:3]: level for level in _levels(space)}
     for level in _levels(space):
+        busy = {route: routes for route, routes in busy.items() if route in last}
+        if last[level[:3]] == level:
+            del last[level[:3]]
         # A route that is no crowd over the whole period is none in any window.
         if level[:3] not in busy:
             if len(left := left[free[left]]) < least:
@@ -71,11 +76,13 @@ def _levels(space: Space) -> list[Level]:
 
 def _busy_routes(space: Space, level: Level, trips: Ids, least: int) -> _Routes:
     """Those with enough of these trips."""
-    route = number(space.route_of(level, trips)).codes
-    sizes = np.bincount(route)
+    route = number(trips, by=partial(space.route_of, level)).codes
+    sizes = counts(route)
     # The quiet ones go into one group at the end, which is cut off.
     count = int((enough := sizes >= least).sum())
-    start, trips = group(gather(np.where(enough, offsets(enough)[:-1], np.uint32(count)), route), trips, count + 1)
+    start, trips = group(
+        gather(np.where(enough, offsets(enough)[:-1], np.uint32(count)), route, route), trips, count + 1
+    )
     return _Routes(start[:-1], trips[: start[-2]].copy(), gather(space.bucket, trips[: start[-2]]))
 
 

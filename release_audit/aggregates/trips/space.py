@@ -12,10 +12,12 @@ from release_audit.aggregates.settings import TripSettings
 from release_audit.aggregates.trips.windows import Windows, bucket_of, windows_of
 from release_audit.core.columns import END
 from release_audit.core.errors import InputError
-from release_audit.engine.arrays import gather
+from release_audit.core.sampling import evenly
+from release_audit.engine.arrays import gather, read_only, where
 from release_audit.engine.compiled import Ids, Keys
 from release_audit.engine.numbering import number_rows
-from release_audit.ingest.steps import START, Travel, lasting
+from release_audit.engine.threads import filled
+from release_audit.ingest.steps import START, Travel, at_rows, lasting
 from release_audit.places import Cells, Geography
 from release_audit.places.cells import coarsest_resolution
 from release_audit.places.geography import width_m
@@ -64,7 +66,7 @@ class Space:
 
     def timely(self) -> Ids:
         """The trips that lie in some window."""
-        return np.flatnonzero(self.bucket < len(self.windows[0].node)).astype(np.uint32)
+        return where(self.bucket < len(self.windows[0].node))
 
     def size(self, level: Level) -> float:
         """The logarithm of a row's volume."""
@@ -92,12 +94,12 @@ def space_of(
     """`place` is each visit's row in `places`, or null."""
     release, trips = policy.release, travel.trips
     table = pl.DataFrame(
-        {"origin": place.gather(trips[START]), "destination": place.gather(trips[END])}
+        {"origin": at_rows(place, trips[START]), "destination": at_rows(place, trips[END])}
         | {name: travel.at_start(name) for name in ("person", "datetime")}
     )
     if not (placed := table["origin"].is_not_null() & table["destination"].is_not_null()).any():
         raise InputError("No trip has both its ends in the release's places, so there is nothing to count.")
-    table = table.filter(placed)
+    table = table if placed.all() else table.filter(placed)
     measures = {
         name: lasting(trips, travel.visits) / 60e6 if name == DURATION else trips[name] for name in policy.measures
     }
@@ -105,17 +107,21 @@ def space_of(
     kind, kinds = _kinds(pl.DataFrame([travel.at_start(name).filter(placed) for name in policy.attributes]), len(table))
     if prod([len(places), len(places), len(kinds[0].node), len(windows[0].node)]) >= 2**61:
         raise InputError("There are too many places, categories and buckets to count. Make one of them coarser.")
-    width = (
-        width_m(places[table["origin"].gather_every(len(table) // 20_000 + 1)]) if isinstance(geography, Cells) else 0
+    width = width_m(places[evenly(table["origin"], 20_000)]) if isinstance(geography, Cells) else 0
+    origin, destination, person = (
+        read_only(table[name].to_numpy(), np.uint32) for name in ("origin", "destination", "person")
     )
-    origin, destination, person = (table[name].to_numpy(writable=True) for name in ("origin", "destination", "person"))
     return Space(
         origin=origin,
         destination=destination,
         kind=kind,
-        bucket=bucket_of(release, table["datetime"], windows[0])
-        .fill_null(len(windows[0].node))
-        .to_numpy(writable=True),
+        bucket=filled(
+            len(table),
+            np.uint32,
+            lambda rows: (
+                bucket_of(release, table["datetime"][rows], windows[0]).fill_null(len(windows[0].node)).to_numpy()
+            ),
+        ),
         person=person,
         day=None if travel.days is None else gather(travel.days, person),
         measures=pl.DataFrame({name: values.filter(placed) for name, values in measures.items()}),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import timedelta
 from math import log
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -15,6 +15,7 @@ from release_audit.core.errors import PolicyError
 from release_audit.core.precision import bucket_seconds, parse_precision, start_of_bucket
 from release_audit.engine.codes import number
 from release_audit.engine.compiled import Ids, Keys
+from release_audit.engine.threads import SLICE
 
 MOST_BUCKETS = 2_000_000
 
@@ -79,12 +80,14 @@ def _lengths(precision: str) -> Iterator[str]:
 
 def _busy_span(release: Aggregate, times: pl.Series, person: pl.Series, crowd: int) -> pl.Series:
     """Whole days or buckets, from the one by which a crowd has travelled until the last that a crowd is yet to."""
-    moments, people, edges = microseconds(times), person.to_numpy(), []
+    people, edges = cast(int, person.max()) + 1, []
     for sign in (1, -1):
-        firsts = np.full(people.max() + 1, never := 2**62)
-        np.minimum.at(firsts, people, sign * moments)
+        firsts = np.full(people, never := 2**62)
+        for some in pl.DataFrame([person, times]).iter_slices(SLICE):
+            np.minimum.at(firsts, some[person.name].to_numpy(), sign * microseconds(some[times.name]))
         nth = min(crowd, int((firsts < never).sum())) - 1
-        edges.append(sign * int(np.partition(firsts, nth)[nth]))
+        firsts.partition(nth)
+        edges.append(sign * int(firsts[nth]))
     grain = release.time_precision if bucket_seconds(release.time_precision) > _DAY else "1d"
     clock = wall_clock(start_of_bucket(pl.Series(sorted(edges)).cast(times.dtype), grain))
     return in_zone(pl.concat([clock[:1], clock[1:].dt.offset_by(parse_precision(grain))]), zone_of(times) or "UTC")
