@@ -48,6 +48,7 @@ class Candidate:
     shows: tuple[Shows, ...]
     spans: Sequence[Span]  # the time that it covers
     mechanism: "Mechanism[Any, Any] | None" = None  # which the gate itself charged and ran to make it
+    rehearsed: bool = False  # Then it matters only whether it passes, and a bound that shows so will do.
     crowds: dict[str, Ids] = field(default_factory=dict)  # each pseudonym's, by attacker, once they are found
 
     @property

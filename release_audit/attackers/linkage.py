@@ -6,7 +6,7 @@ from release_audit.attackers.attacker import Attacker
 from release_audit.attackers.candidate import Candidate
 from release_audit.attackers.results import Result
 from release_audit.attacks.habits import as_traces
-from release_audit.attacks.linking import BOUND, CONFIGURATIONS, Linked, link
+from release_audit.attacks.linking import BOUND, CONFIGURATIONS, Linked, link, worst_case
 from release_audit.core.wording import share
 from release_audit.engine.shards import Runner
 from release_audit.forms.values import History
@@ -26,12 +26,23 @@ class Linkage(Result):
 
 
 def attack(candidate: Candidate, history: History, runner: Runner) -> Result:
-    whole, shown = candidate.source, candidate.traces
-    traces = as_traces(
-        [shown, whole.traces] if suppresses(whole.policy.release) else [shown], rotation_of(whole.policy.release)
-    )
+    whole, shown, limit = candidate.source, candidate.traces, candidate.policy.gate.linkage_limit
+    if bound := passes_at_worst(candidate, limit):
+        return bound
+    pseudonyms = rotation_of(whole.policy.release)
+    traces = as_traces([shown, whole.traces] if suppresses(whole.policy.release) else [shown], pseudonyms)
     linked = link(traces[0], traces[-1], CONFIGURATIONS, runner.progress)
-    return judge_linking(linked, candidate.policy.gate.linkage_limit, "holds everyone's real profile")
+    return judge_linking(linked, limit, "holds everyone's real profile")
+
+
+def passes_at_worst(candidate: Candidate, limit: float) -> Result | None:
+    """For a rehearsal: a pass, if no linking attack whatever could exceed the limit."""
+    if not candidate.rehearsed:
+        return None
+    bound = judge_linking(
+        worst_case(*as_traces([candidate.traces], "per_release")), limit, "knows anything", "this is a rehearsal"
+    )
+    return bound if bound.passed else None
 
 
 def judge_linking(linked: Linked, limit: float, who: str, unmeasured: str = _HIDDEN) -> Result:

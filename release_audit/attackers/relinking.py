@@ -7,7 +7,7 @@ import polars as pl
 
 from release_audit.attackers.attacker import Attacker
 from release_audit.attackers.candidate import Candidate
-from release_audit.attackers.linkage import judge_linking
+from release_audit.attackers.linkage import judge_linking, passes_at_worst
 from release_audit.attackers.results import Result
 from release_audit.attacks.habits import Traces, as_traces
 from release_audit.attacks.linking import ACROSS_TIME, Linked, link, worst_case
@@ -26,6 +26,8 @@ def attack(candidate: Candidate, history: History, runner: Runner) -> Result | s
     pseudonyms = rotation_of(candidate.policy.release)
     if not showing(Shows.TRACES, history) and not periods_of(candidate.traces.times, pseudonyms).any():
         return _NOTHING_TO_LINK
+    if bound := passes_at_worst(candidate, limit):
+        return bound
     (traces,) = as_traces([candidate.traces], pseudonyms)
     if linked := _between_periods(traces, runner):
         results.append(judge_linking(linked, limit, "compares one period's pseudonyms with another's"))

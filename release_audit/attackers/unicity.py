@@ -26,7 +26,9 @@ class Unicity(Result):
     by_points: list[Draws]
 
 
-def attack(candidate: Candidate, history: History, runner: Runner) -> Result:
+def attack(candidate: Candidate, history: History, runner: Runner) -> Result | str:
+    if candidate.rehearsed:
+        return "It never blocks."
     table = estimate_unicity(knowledge.location_time(candidate.traces.visits).facts, runner)
     found = table.filter(pl.col("draws") > 0, pl.col("points") <= 4).row(-1, named=True)
     finding = (

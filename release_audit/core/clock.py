@@ -90,8 +90,10 @@ def wall_clock(times: pl.Series) -> pl.Series:
 
 def in_zone(readings: pl.Series, zone: str) -> pl.Series:
     """The times at which a zone's clock showed some readings."""
+    if zone == "UTC" and readings.dtype == pl.Datetime("us"):
+        return readings.to_physical().cast(pl.Datetime("us", zone))
     values = microseconds(readings)
-    return as_times(values if zone == "UTC" else Clock.around(values, zone).instants(values), zone, readings)
+    return as_times(Clock.around(values, zone).instants(values), zone, readings)
 
 
 def as_iso(times: pl.Series) -> pl.Series:

@@ -63,6 +63,12 @@ class Profiles:
         in_groups(start, lambda some: _copy(self.item, first[some], start[some.start : some.stop + 1], item))
         return Profiles(start, item, offsets(person[1:] != person[:-1]), self.item_count)
 
+    def keep(self, kept: Mask) -> "Profiles":
+        """Only some of the items, at least one, and the profiles that have any."""
+        sizes = np.diff(offsets(kept)[self.start])
+        person = self.person[sizes > 0]
+        return Profiles(offsets(sizes[sizes > 0]), self.item[kept], offsets(person[1:] != person[:-1]), self.item_count)
+
     def sorted(self) -> "Profiles":
         """The same profiles, each with its items in ascending order."""
         item = np.empty_like(self.item)

@@ -49,7 +49,7 @@ class Study:
         """Quick estimates for every distinct form of traces."""
         if self.policy.input.unit == "trip":
             return []
-        return list(screen(self.extract, self.policy, self.coarsest, self.progress))
+        return screen(self.extract, self.policy, self.coarsest, self.progress)
 
     @cached_property
     def missing_period(self) -> Lines:

@@ -1,6 +1,7 @@
 """From usable rows of any shape to visits, and the trips between them. `steps.py` describes a table of trips."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -71,7 +72,15 @@ def _of_trips(rows: pl.DataFrame, policy: Policy) -> Shaped:
         *(or_unknown(distinct[name]) for name in policy.attributes),
         *(_amounts(distinct[name]) for name in policy.measures if name != DURATION),
     )
-    return Shaped(pl.concat([distinct.select(roles), ends]), trips, {"duplicates": len(rows) - len(first)})
+    return Shaped(
+        pl.concat([*_chunks(distinct.select(roles)), *_chunks(ends)]), trips, {"duplicates": len(rows) - len(first)}
+    )
+
+
+def _chunks(table: pl.DataFrame) -> list[pl.DataFrame]:
+    """Cut where its columns are. Polars copies a whole table whose columns are cut in different places."""
+    lengths = max((column.chunk_lengths() for column in table), key=len)
+    return [table.slice(end - length, length) for end, length in zip(accumulate(lengths), lengths, strict=True)]
 
 
 def _amounts(values: pl.Series) -> pl.Series:

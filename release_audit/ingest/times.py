@@ -4,7 +4,7 @@ from itertools import product
 
 import polars as pl
 
-from release_audit.core.clock import YEAR_US, YEARS, in_zone, microseconds, zone_of
+from release_audit.core.clock import YEAR_US, YEARS, in_zone, zone_of
 from release_audit.core.errors import InputError
 from release_audit.core.sampling import evenly
 from release_audit.core.values import as_text
@@ -61,9 +61,9 @@ def _localise(times: pl.Series, timezone: str) -> pl.Series:
     zone = zone_of(times)
     times = times.cast(pl.Datetime("us", zone))
     # "%Y" also reads a two-digit year, as one in the first century.
-    values, (first, last) = microseconds(times), ((year - 1970) * YEAR_US for year in YEARS)
-    if len(values) and not first <= values.min() <= values.max() <= last:
-        times = times.set(pl.Series((values < first) | (values > last)), None)
+    values, (first, last) = times.to_physical(), ((year - 1970) * YEAR_US for year in YEARS)
+    if (unbelievable := ~values.is_between(first, last)).any():
+        times = times.set(unbelievable.fill_null(False), None)
     return times.dt.convert_time_zone(timezone) if zone else in_zone(times, timezone)
 
 

@@ -5,17 +5,19 @@ attacker. This is greedy: it founds groups on the longest *patterns* of shared i
 splits can find, lets everyone who holds such a pattern join, and then turns to shorter ones.
 """
 
+from collections.abc import Iterator
 from threading import Event
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from release_audit.engine.arrays import ranges
+from release_audit.engine.arrays import counts, gather, group, offsets, ranges, where
 from release_audit.engine.compiled import Ids, Mask, kernel, prefetch, step
 from release_audit.engine.profiles import Profiles
 
-TRIES = 12  # splits for each length of pattern; ten times as many keep about 1% more
+# Splits for each length of pattern. Three times as many keep about 1% more, so a small table gets more.
+_FEWEST_TRIES, _MOST_TRIES, _ITEMS_TO_TRY = 12, 48, 10_000_000
 _NOISE = 1.5
 _SEED = 0
 
@@ -27,40 +29,55 @@ class _State(NamedTuple):
     ungrouped: Mask  # by profile
 
 
-def group_identical(profiles: Profiles, size: int, tries: int = TRIES, stop: Event | None = None) -> Mask:
+def group_identical(profiles: Profiles, size: int, tries: int = 0, stop: Event | None = None) -> Mask:
     """Which items to keep, so that each profile that keeps any is identical to at least `size` - 1 others.
 
     Items must be distinct within a profile, and no two profiles of one person may share any.
     """
+    # Only an item with enough holders can stay, and of those who then are a group already, a few stand for all.
+    common = counts(profiles.item, profiles.item_count) >= size
+    kept = common[profiles.item]
+    if not kept.any():
+        return kept
+    left = profiles.keep(kept)
+    left = left.with_items(gather(offsets(common), left.item), int(common.sum()))
+    twin = left.first_twins(np.ones(len(left), np.bool_))
+    start, members = group(twin, np.arange(len(twin), dtype=np.uint32), len(twin))
+    settled, chosen = (twins := np.diff(start)) >= size, members[ranges(start[:-1], twins.clip(max=size + 1))]
+    chosen.sort()
     # Short profiles have the fewest options, so they are the first to found a group. They are copied
     # in that order, since every split reads them so.
-    order = np.argsort(profiles.sizes, kind="stable")
-    rows, profiles, rng = (
-        ranges(profiles.start[order], profiles.sizes[order]),
-        profiles.take(order),
-        np.random.default_rng(_SEED),
+    chosen = chosen[np.argsort(left.sizes[chosen], kind="stable")]
+    tries = tries or int(np.clip(_ITEMS_TO_TRY // len(kept), _FEWEST_TRIES, _MOST_TRIES))
+    staying = np.ones(len(left.item), np.bool_)
+    staying[ranges(left.start[chosen], left.sizes[chosen])] = _group(
+        left.take(chosen), settled[chosen], size, tries, stop
     )
+    kept[kept.copy()] = staying
+    return kept
+
+
+def _group(profiles: Profiles, settled: Mask, size: int, tries: int, stop: Event | None) -> Mask:
+    """Each `settled` profile stands for a group that others may join."""
+    rng, sizes = np.random.default_rng(_SEED), profiles.sizes
 
     def new_state() -> _State:
-        return _State(
-            profiles.start, profiles.item, np.zeros(len(profiles.item), np.bool_), np.ones(len(profiles), np.bool_)
-        )
+        return _State(profiles.start, profiles.item, np.repeat(settled, sizes), ~settled)
 
-    def found_groups(state: _State, length: int) -> Ids:
-        pool = np.flatnonzero(state.ungrouped & (profiles.sizes >= length)).astype(np.uint32)
-        if len(pool) < size:
-            return pool[:0]
-        return _found_groups(state, pool, rng.lognormal(0, _NOISE, profiles.item_count), size, length)
+    def found_groups(state: _State, length: int, tries: int) -> Iterator[Ids]:
+        pool = np.arange(np.searchsorted(sizes, np.uint32(length)), len(sizes), dtype=np.uint32)
+        for _ in range(tries):
+            if len(pool := pool[state.ungrouped[pool]]) >= size:
+                yield _found_groups(state, pool.copy(), rng.lognormal(0, _NOISE, profiles.item_count), size, length)
 
-    trial, state = new_state(), new_state()
-    found_groups(trial, 1)
+    trial, state, waiting = new_state(), new_state(), where(settled)
+    list(found_groups(trial, 1, 1))
     length = int(np.add.reduceat(trial.kept, profiles.start[:-1], dtype=np.uint32).max())
     while length and not (stop and stop.is_set()):
-        _join(state, np.concatenate([found_groups(state, length) for _ in range(tries)]), profiles.item_count)
+        waiting, due = np.split(waiting, [np.searchsorted(sizes[waiting], length)])
+        _join(state, np.concatenate([due, *found_groups(state, length, tries)]), profiles.item_count)
         length = min(length - 1, length * 9 // 10 + 1)
-    kept = np.empty_like(state.kept)
-    kept[rows] = state.kept
-    return kept
+    return state.kept
 
 
 @kernel
@@ -95,7 +112,7 @@ def _found_groups(state: _State, members: Ids, favour: NDArray[np.float64], size
                 options[choices], end[i] = i, listed + 1
                 choices, listed = choices + 1, listed + count[i]
         if choices and shared + choices >= length:
-            _list_holders(state, members[first:last], end, holders)
+            _list_holders(state, members[first:last], end, holders, placed_by, turn, length - shared)
             cut, appeal = first, np.empty(choices)
             for choice in range(choices):
                 appeal[choice] = -favour[options[choice]] * count[options[choice]]
@@ -125,13 +142,20 @@ def _found_groups(state: _State, members: Ids, favour: NDArray[np.float64], size
 
 
 @step
-def _list_holders(state: _State, members: Ids, end: Ids, holders: Ids) -> None:
-    """Append each member to the list of each of its items; `end` is 1 past a list's end, or 0 for no list."""
+def _list_holders(state: _State, members: Ids, end: Ids, holders: Ids, placed_by: Ids, turn: int, needed: int) -> None:
+    """Append each member to the list of each of its items; `end` is 1 past a list's end, or 0 for no list.
+
+    A member on fewer lists than are `needed` can be in no group here, and is marked as placed.
+    """
     for p in members:
+        lists = 0
         for i in state.item[state.start[p] : state.start[p + 1]]:
             if end[i]:
                 holders[end[i] - 1] = p
                 end[i] += 1
+                lists += 1
+        if lists < needed:
+            placed_by[p] = turn
 
 
 @kernel

@@ -31,6 +31,7 @@ from release_audit.settings import Gate, Policy, Pseudonymous, exactly
 from release_audit.traces.generalise import Generalised
 
 _PATIENT_ABOVE = 200  # failing profiles
+_WORTH_SPARING = 0.02  # of all visits; no other way is tried to its end for a smaller gain over grouping
 _COUNTED_TO = 64  # times the crowd that the mean risk stands for; larger ones barely move the mean
 
 
@@ -89,9 +90,7 @@ def _values(generalised: Generalised) -> int:
 
 def suppress(visits: Visits, gate: Gate, runner: Runner) -> Mask:
     """Which of some distinct visits to keep. It may be none."""
-    # Groups of this size meet every limit, whatever else holds; smaller crowds often do.
-    surely = ceil(1 / exactly(min(gate.max_risk, gate.max_mean_risk or 1, gate.linkage_limit, gate.relinking_limit)))
-    items, crowd = knowledge.location_time(visits).facts, gate.crowd
+    items, crowd, surely = knowledge.location_time(visits).facts, gate.crowd, _surely(gate)
     with ThreadPoolExecutor(1) as beside, ExitStack() as leaving:
         leaving.callback((stop := Event()).set)  # Ctrl-C need not wait for the other thread to finish.
         grouping, best = beside.submit(group_identical, items, surely, stop=stop), np.zeros(len(items.item), np.bool_)
@@ -109,6 +108,11 @@ def suppress(visits: Visits, gate: Gate, runner: Runner) -> Mask:
             if excess <= 1 or crowd >= surely:
                 return best_so_far()
             crowd = min(surely, max(crowd + 1, ceil(crowd * min(excess, 2))))
+
+
+def _surely(gate: Gate) -> int:
+    """Groups of this size meet every limit, whatever else holds; smaller crowds often do."""
+    return ceil(1 / exactly(min(gate.max_risk, gate.max_mean_risk or 1, gate.linkage_limit, gate.relinking_limit)))
 
 
 def _most_classes(gate: Gate, pseudonyms: int) -> Fraction:
@@ -133,28 +137,31 @@ def _class_count(visits: Visits) -> int:
     return int(visits.classes.max()) + 1
 
 
-def drop_failing(visits: Visits, gate: Gate, crowd: int, runner: Runner) -> Mask:
-    """The visits of the profiles that pass among themselves."""
-    sizes = visits.places.sizes
-    return _until_all_pass(visits, gate, crowd, runner, lambda kept, crowds: kept & np.repeat(crowds >= crowd, sizes))
-
-
 def _options(
     visits: Visits, items: Profiles, gate: Gate, crowd: int, runner: Runner, best: Callable[[], Mask]
 ) -> Iterator[Mask]:
-    """Two ways to a crowd: grouping suits a strong attacker, and trimming a weak one or a crowded form.
+    """Two more ways to a crowd, which suit a weak attacker or a crowded form. Each stops once it cannot pay.
 
-    Trimming leaves more distinct pseudonyms, so it is not worth trying if grouping leaves too many.
+    Trimming leaves more distinct pseudonyms, so it is not worth trying if keeping those who pass leaves too many.
     """
-    grouped = drop_failing(visits, gate, crowd, runner)
+
+    def drop(kept: Mask, crowds: Ids) -> Mask:
+        kept = kept & np.repeat(crowds >= crowd, items.sizes)
+        spared = np.count_nonzero(kept & ~best())
+        pays = np.count_nonzero(kept) > np.count_nonzero(best()) or spared > _WORTH_SPARING * len(kept)
+        return kept if pays else np.zeros_like(kept)
+
+    grouped = _until_all_pass(visits, gate, crowd, runner, drop, exact_below=False)
     rest = np.flatnonzero(~grouped[items.start[:-1]])
-    if len(rest):
+    if len(rest) and (len(rest) < len(items) or crowd < _surely(gate)):
         grouped[ranges(items.start[rest], items.sizes[rest])] = group_identical(items.take(rest), crowd)
     yield grouped
     to_beat = max(np.count_nonzero(best()), np.count_nonzero(grouped))
 
     def trim(kept: Mask, crowds: Ids) -> Mask:
         failing = crowds < crowd
+        if np.count_nonzero(kept) - np.count_nonzero(failing) <= to_beat:  # Each has yet to lose a visit.
+            return np.zeros_like(kept)
         # Those who pass already will mostly stay as they are. If they are too varied, the result could be linked.
         passing = kept & ~np.repeat(failing, items.sizes)
         if passing.any() and _class_count(visits.keep(passing)[0]) > _most_classes(gate, len(items)):
@@ -165,27 +172,37 @@ def _options(
         kept = _without_rarest(visits, items.item, kept, failing)
         return kept if np.count_nonzero(kept) > to_beat else np.zeros_like(kept)
 
-    if len(rest):
+    # Where only twins pass, and the limit on linkage asks for twins too, trimming is a slow way to group.
+    only_twins = len(rest) == len(items) and _class_count(visits) > _most_classes(gate, len(items))
+    if not only_twins and to_beat < (1 - _WORTH_SPARING) * len(grouped):
         yield _until_all_pass(visits, gate, crowd, runner, trim)
 
 
 def _until_all_pass(
-    visits: Visits, gate: Gate, crowd: int, runner: Runner, remove: Callable[[Mask, Ids], Mask]
+    visits: Visits,
+    gate: Gate,
+    crowd: int,
+    runner: Runner,
+    remove: Callable[[Mask, Ids], Mask],
+    exact_below: bool = True,
 ) -> Mask:
     """Removal shrinks other people's crowds, so repeat it to a fixed point."""
     kept = np.ones(len(visits.time), np.bool_)
     while kept.any():
         left, profiles = visits.keep(kept)
         crowds = np.full(len(visits.places), crowd, np.uint32)
-        crowds[profiles] = _crowds(left, gate, replace(runner, enough=crowd))
+        crowds[profiles] = _crowds(left, gate, replace(runner, enough=crowd), 2 if exact_below else crowd)
         if crowds.min() >= crowd:
             break
         kept = remove(kept, crowds)
     return kept
 
 
-def _crowds(visits: Visits, gate: Gate, runner: Runner) -> Ids:
-    """Each profile's smallest crowd against any attacker, up to `runner.enough`. Mixes wait until all else passes."""
+def _crowds(visits: Visits, gate: Gate, runner: Runner, least: int = 2) -> Ids:
+    """Each profile's smallest crowd against any attacker, from `least` up to `runner.enough`.
+
+    Mixes wait until all else passes.
+    """
     twins, needed = enough_twins(visits, runner.enough)
     few = visits if needed.all() else visits.keep(np.repeat(needed, visits.places.sizes))[0]
     crowds, undecided = np.full(len(few.places), few.places.people, np.uint32), twins[needed] < runner.enough
@@ -193,7 +210,7 @@ def _crowds(visits: Visits, gate: Gate, runner: Runner) -> Ids:
     for model in reversed(MODELS):
         for known, k in model.searches(few, gate):
             if not known.weaker_than_times:
-                crowds = np.minimum(crowds, known.smallest_crowds(k, runner, asked=undecided & (crowds > 1)))
+                crowds = np.minimum(crowds, known.smallest_crowds(k, runner, asked=undecided & (crowds >= least)))
     try:
         if crowds.min() >= gate.crowd:
             *_, crowds = narrow_by_mixes(few, gate, runner, crowds)

@@ -49,7 +49,7 @@ def _attacked(form: Any, study: Study, policy: Policy, history: History) -> Any:
         return None
     table = built.table
     candidate = Candidate(
-        lambda n_rows=None: table[:n_rows], built.private, placed, form.shows, spans_of(table, placed)
+        lambda n_rows=None: table[:n_rows], built.private, placed, form.shows, spans_of(table, placed), rehearsed=True
     )
     for attacker in ATTACKERS:
         results.append(result := attacker.excuse(form.shows) or attacker.run(candidate, history, runner))

@@ -1,7 +1,7 @@
 """The whole search, for one extract."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from typing import cast
 
@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from release_audit.aggregates.settings import Private
 from release_audit.engine.threads import core_count
 from release_audit.forms import FORMS, form_named
-from release_audit.forms.study import Proposal, Study
+from release_audit.forms.study import Lines, Proposal, Study
 from release_audit.forms.values import History, Shows
 from release_audit.gate.budget import overspending
 from release_audit.gate.case import Case
@@ -41,10 +41,14 @@ def suggest_forms(case: Case, progress: Callable[[str, float], None]) -> Suggest
     )
     notes = [f"Only a private form can be published as things stand. {obstacle}" for obstacle in obstacles]
     progress("trying each form", 0)
-    with ThreadPoolExecutor(core_count()) as pool, threadpool_limits(1):
-        searches = [pool.submit(_search, case, study, history, name) for name in FORMS]
-        for done, _ in enumerate(as_completed(searches), 1):
-            progress("trying each form", done / len(FORMS))
+    # Each form has a thread that proposes and waits. The work, which takes the memory, is done one piece to a core.
+    with ThreadPoolExecutor(core_count()) as work, ThreadPoolExecutor(len(FORMS)) as pool, threadpool_limits(1):
+        try:
+            searches = [pool.submit(_search, case, study, history, name, work) for name in FORMS]
+            for done, _ in enumerate(as_completed(searches), 1):
+                progress("trying each form", done / len(FORMS))
+        finally:
+            work.shutdown(wait=False, cancel_futures=True)
     notes += [note for search in searches for note in search.result()[1]]
     found = [each for search in searches for each in search.result()[0]]
     found.sort(key=lambda each: each.usefulness.score if each.usefulness else 1)
@@ -57,20 +61,30 @@ def suggest_forms(case: Case, progress: Callable[[str, float], None]) -> Suggest
     )
 
 
-def _search(case: Case, study: Study, history: History, name: str) -> tuple[list[Suggestion], list[str]]:
+def _search(
+    case: Case, study: Study, history: History, name: str, work: Executor
+) -> tuple[list[Suggestion], list[str]]:
     """One form's suggestions, and notes on the purposes that it cannot meet."""
-    tried, met, notes = dict[str, Suggestion | None](), set[str](), list[str]()
-    for proposal in (each for each in _proposals(case, study, name) if each.unless not in met):
-        for lines in ({"form": name} | each for each in proposal.tries[:TRIES]):
-            if str(lines) not in tried:
-                tried[str(lines)] = rehearse(study, history, lines)
-            if suggestion := tried[str(lines)]:
+    tried, met, notes = dict[str, Future[Suggestion | None]](), set[str](), list[str]()
+
+    def start(lines: Lines) -> Future[Suggestion | None]:
+        if str(lines) not in tried:
+            tried[str(lines)] = work.submit(rehearse, study, history, {"form": name} | lines)
+        return tried[str(lines)]
+
+    proposals = work.submit(lambda: list(_proposals(case, study, name))).result()
+    for proposal in proposals:
+        if proposal.tries and proposal.unless in (None, proposal.purpose):
+            start(proposal.tries[0])
+    for proposal in (each for each in proposals if each.unless not in met):
+        for lines in proposal.tries[:TRIES]:
+            if suggestion := start(lines).result():
                 suggestion.purposes.append(proposal.purpose)
                 met.add(proposal.purpose)
                 break
         else:
             notes += filter(None, [proposal.otherwise])
-    return list(filter(None, tried.values())), notes
+    return list(filter(None, (each.result() for each in tried.values()))), notes
 
 
 def _proposals(case: Case, study: Study, name: str) -> Iterator[Proposal]:
