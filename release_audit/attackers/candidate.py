@@ -18,6 +18,8 @@ from release_audit.aggregates.settings import Aggregate, TripSettings
 from release_audit.aggregates.trips.counting import filled_in
 from release_audit.aggregates.trips.layout import NO_ROW
 from release_audit.aggregates.trips.reading import rows_of
+from release_audit.attackers.results import judge_crowds
+from release_audit.attacks.combined import twin_crowds
 from release_audit.core.errors import GateError
 from release_audit.core.periods import Span, common, shown
 from release_audit.engine.arrays import counts, gather, group, offsets, ranges
@@ -72,6 +74,12 @@ class Candidate:
             positions = table.lazy().select(pl.struct("lat", "lng").n_unique()).collect().item()
             _require(positions <= traces.places["place"].n_unique(), "has finer positions than its places")
         return traces
+
+    @cached_property
+    def twins_that_pass(self) -> Ids | None:
+        """The people who share each profile exactly, if no attacker could fail a crowd of those alone."""
+        twins = twin_crowds(visits := self.traces.visits)
+        return twins if judge_crowds(visits.places.least_by_person(twins), self.policy.gate, "").passed else None
 
     @cached_property
     def defence(self) -> Defence:

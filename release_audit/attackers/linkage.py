@@ -6,8 +6,10 @@ from release_audit.attackers.attacker import Attacker
 from release_audit.attackers.candidate import Candidate
 from release_audit.attackers.results import Result
 from release_audit.attacks.habits import as_traces
-from release_audit.attacks.linking import BOUND, CONFIGURATIONS, Linked, link, worst_case
+from release_audit.attacks.linking import BOUND, CONFIGURATIONS, Linked, link, upper_bound
 from release_audit.core.wording import share
+from release_audit.engine.codes import number
+from release_audit.engine.numbering import number_nullable
 from release_audit.engine.shards import Runner
 from release_audit.forms.values import History
 from release_audit.settings import exactly
@@ -39,9 +41,9 @@ def passes_at_worst(candidate: Candidate, limit: float) -> Result | None:
     """For a rehearsal: a pass, if no linking attack whatever could exceed the limit."""
     if not candidate.rehearsed:
         return None
-    bound = judge_linking(
-        worst_case(*as_traces([candidate.traces], "per_release")), limit, "knows anything", "this is a rehearsal"
-    )
+    classes, values = candidate.traces.visits.classes, candidate.traces.sensitive
+    count = int(classes.max()) + 1 if values is None else len(number(classes, number_nullable(values)[0]).rows)
+    bound = judge_linking(upper_bound(len(classes), count), limit, "knows anything", "this is a rehearsal")
     return bound if bound.passed else None
 
 

@@ -29,6 +29,8 @@ class Bounds(Result):
 
 def _crowds(model: Model, candidate: Candidate, runner: Runner) -> Ids:
     """Each pseudonym's smallest crowd. It is found once, since `combined_risk` starts from it."""
+    if candidate.rehearsed and (twins := candidate.twins_that_pass) is not None:
+        return twins
     if model.name not in candidate.crowds:
         candidate.crowds[model.name] = model.profile_crowds(candidate.traces.visits, candidate.policy.gate, runner)
     return candidate.crowds[model.name]
@@ -50,6 +52,9 @@ def _combined(candidate: Candidate, history: History, runner: Runner) -> Result:
 
     def judged(crowds: Ids) -> Crowds:
         return judge_crowds(visits.places.least_by_person(crowds), gate, knows)
+
+    if candidate.rehearsed and (twins := candidate.twins_that_pass) is not None:
+        return _as_bound(judged(twins), knows)
 
     at_most = np.full(len(visits.places), people, np.uint32)
     for model in models_within(gate):

@@ -14,7 +14,7 @@ import numpy as np
 
 from release_audit.attacks import knowledge
 from release_audit.core.errors import WorkLimitError
-from release_audit.engine.arrays import gather, group, ranges
+from release_audit.engine.arrays import gather, group, offsets, ranges
 from release_audit.engine.codes import number
 from release_audit.engine.compiled import Ids, Mask
 from release_audit.engine.profiles import Profiles
@@ -67,8 +67,11 @@ def narrow_by_mixes(visits: Visits, gate: Gate, runner: Runner, crowds: Ids) -> 
 def enough_twins(visits: Visits, enough: int) -> tuple[Ids, Mask]:
     """`twin_crowds`, and the profiles that it takes to count any crowd up to `enough`."""
     classes, person = visits.classes, visits.places.person
-    members = number(classes, person).rows
-    start, members = group(gather(classes, members), members, int(classes.max()) + 1)
+    start, members = group(classes, np.arange(len(classes), dtype=np.uint32), int(classes.max()) + 1)
+    # One person's profiles stand together, and so they do in each class.
+    first = np.diff(gather(person, members), prepend=np.uint32(0)) > 0
+    first[start[:-1]] = True
+    start, members = offsets(first)[start], members[first]
     people = np.diff(start)
     twins = gather(people, classes)
     needed = twins < enough

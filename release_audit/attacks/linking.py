@@ -92,8 +92,11 @@ ACROSS_TIME = CONFIGURATIONS[1:]
 
 def worst_case(targets: Traces) -> Linked:
     """The most that any attack could achieve, whatever it knows."""
-    classes = int(np.count_nonzero(counts(_twins(targets))))
-    return Linked(len(targets.person), classes, 0, BOUND, classes, classes, classes, 0, True)
+    return upper_bound(len(targets.person), int(np.count_nonzero(counts(_twins(targets)))))
+
+
+def upper_bound(pseudonyms: int, classes: int) -> Linked:
+    return Linked(pseudonyms, classes, 0, BOUND, classes, classes, classes, 0, True)
 
 
 def _twins(targets: Traces) -> Ids:

@@ -68,7 +68,7 @@ def by_purpose(screened: list[Estimate], gate: Gate) -> Iterator[tuple[str, list
 
 
 def screen(extract: Extract, policy: Policy, coarsest: int, progress: Callable[[str, float], None]) -> list[Estimate]:
-    """Estimate the distinct forms, the coarsest first. A large extract is screened on a sample, with crowds scaled to match."""
+    """Estimate the distinct forms, the coarsest first: of a large extract, on a sample with smaller crowds."""
     validated, people, locations = extract.visits, len(extract.ids), extract.locations
     crowd = max(policy.gate.crowd, ceil(0.5 / policy.gate.linkage_limit))
     share = min(1, max(SAMPLE_PEOPLE / people, 3 / crowd))

@@ -12,14 +12,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from release_audit.engine.arrays import counts, gather, group, offsets, ranges, where
-from release_audit.engine.compiled import Ids, Mask, kernel, prefetch, step
+from release_audit.engine.arrays import counts, gather, group, offsets, pair, ranges, where
+from release_audit.engine.compiled import Ids, Mask, Words, kernel, prefetch, signed, step
 from release_audit.engine.profiles import Profiles
 
 # Splits for each length of pattern. Three times as many keep about 1% more, so a small table gets more.
 _FEWEST_TRIES, _MOST_TRIES, _ITEMS_TO_TRY = 12, 48, 10_000_000
 _NOISE = 1.5
 _SEED = 0
+_ONE = np.uint64(1)
 
 
 class _State(NamedTuple):
@@ -46,8 +47,8 @@ def group_identical(profiles: Profiles, size: int, tries: int = 0, stop: Event |
     settled, chosen = (twins := np.diff(start)) >= size, members[ranges(start[:-1], twins.clip(max=size + 1))]
     chosen.sort()
     # Short profiles have the fewest options, so they are the first to found a group. They are copied
-    # in that order, since every split reads them so.
-    chosen = chosen[np.argsort(left.sizes[chosen], kind="stable")]
+    # in that order, since every split reads them so, and with those that start alike side by side.
+    chosen = chosen[np.argsort(pair(left.sizes[chosen], left.item[left.start[chosen]]), kind="stable")]
     tries = tries or int(np.clip(_ITEMS_TO_TRY // len(kept), _FEWEST_TRIES, _MOST_TRIES))
     staying = np.ones(len(left.item), np.bool_)
     staying[ranges(left.start[chosen], left.sizes[chosen])] = _group(
@@ -75,7 +76,7 @@ def _group(profiles: Profiles, settled: Mask, size: int, tries: int, stop: Event
     length = int(np.add.reduceat(trial.kept, profiles.start[:-1], dtype=np.uint32).max())
     while length and not (stop and stop.is_set()):
         waiting, due = np.split(waiting, [np.searchsorted(sizes[waiting], length)])
-        _join(state, np.concatenate([due, *found_groups(state, length, tries)]), profiles.item_count)
+        _join(state, profiles, np.concatenate([due, *found_groups(state, length, tries)]))
         length = min(length - 1, length * 9 // 10 + 1)
     return state.kept
 
@@ -158,37 +159,44 @@ def _list_holders(state: _State, members: Ids, end: Ids, holders: Ids, placed_by
             placed_by[p] = turn
 
 
-@kernel
-def _join(state: _State, founders: Ids, item_count: int) -> None:
+def _join(state: _State, profiles: Profiles, founders: Ids) -> None:
     """Put each ungrouped profile in the group with the longest of the founders' patterns that it holds."""
-    start, item, kept = state.start, state.item, state.kept
-    first_with, next_with = np.zeros(item_count, np.int64), np.empty(len(founders) + 1, np.int64)
-    for number, p in enumerate(founders, 1):
-        j = start[p]
-        while not kept[j]:
-            j += np.uint32(1)
-        next_with[number], first_with[item[j]] = first_with[item[j]], number
-    after = np.zeros(item_count, np.int64)  # 1 past where the latest profile to hold an item has it
-    for p in range(len(state.ungrouped) if len(founders) else 0):
-        if not state.ungrouped[p]:
+    if not len(founders):
+        return
+    kept = state.kept[ranges(profiles.start[founders], profiles.sizes[founders])]
+    patterns = profiles.take(founders).keep(kept)
+    # Each is filed under its first item, the longest first.
+    order = np.lexsort((-patterns.sizes.astype(np.int64), patterns.item[patterns.start[:-1]]))
+    patterns = patterns.take(order)
+    filed = offsets(counts(patterns.item[patterns.start[:-1]], profiles.item_count))
+    marks = np.bitwise_or.reduceat(_ONE << (patterns.item % 64).astype(np.uint64), patterns.start[:-1])
+    _join_each(state, patterns.start, patterns.item, filed, marks)
+
+
+@kernel
+def _join_each(state: _State, pattern_start: Ids, pattern: Ids, filed: Ids, marks: Words) -> None:
+    """A pattern's `marks` has one of 64 bits for each of its items, and rules out most profiles at a glance."""
+    start, item, shortest = state.start, state.item, np.diff(pattern_start).min()
+    after = np.zeros(len(filed), np.uint32)  # 1 past where the latest profile to hold an item has it
+    for p in range(len(state.ungrouped)):
+        if not state.ungrouped[p] or start[p + 1] - start[p] < shortest:
             continue
+        held, best, longest = np.uint64(0), 0, 0
         for j in range(start[p], start[p + 1]):
             after[item[j]] = j + 1
-        best = longest = 0
+            held |= _ONE << np.uint64(item[j] % 64)
         for i in item[start[p] : start[p + 1]]:
-            number = first_with[i]
-            while number:
-                founder, length = founders[number - 1], 0
-                for j in range(start[founder], start[founder + 1]):
-                    length += kept[j]
-                    if kept[j] and after[item[j]] <= start[p]:
-                        length = 0
-                        break
-                if length > longest:
-                    best, longest = founder, length
-                number = next_with[number]
-        if longest:
-            state.ungrouped[p] = False
-            for j in range(start[best], start[best + 1]):
-                if kept[j]:
-                    kept[after[item[j]] - 1] = True
+            for number in range(filed[i], filed[i + 1]):
+                if marks[number] & ~held:
+                    continue
+                own = pattern[pattern_start[number] : pattern_start[number + 1]]
+                if len(own) <= longest:
+                    break
+                found = 0
+                for each in own:
+                    found += after[each] > start[p]
+                if found == len(own):
+                    best, longest = signed(number), len(own)
+        state.ungrouped[p] = not longest
+        for each in pattern[pattern_start[best] :][:longest]:
+            state.kept[after[each] - 1] = True

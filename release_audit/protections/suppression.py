@@ -4,6 +4,7 @@ Adding a profile never shrinks anybody's crowd. So profiles that pass among them
 any company. One method keeps those whole, so the best keeps no less than dropping people does.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -31,7 +32,10 @@ from release_audit.settings import Gate, Policy, Pseudonymous, exactly
 from release_audit.traces.generalise import Generalised
 
 _PATIENT_ABOVE = 200  # failing profiles
-_WORTH_SPARING = 0.02  # of all visits; no other way is tried to its end for a smaller gain over grouping
+# Of all visits: what grouping takes from those who pass as they are. Leaving them out of it wins back a tenth or so.
+_WORTH_SPARING = 0.1
+_NEARLY_ALL = 0.98  # of all visits
+_STRONGEST = ("location_probability_risk", "location_time_risk")  # Whoever they single out needs no other search.
 _COUNTED_TO = 64  # times the crowd that the mean risk stands for; larger ones barely move the mean
 
 
@@ -127,7 +131,7 @@ def _excess(visits: Visits, kept: Mask, gate: Gate, runner: Runner) -> float:
     left = visits.keep(kept)[0]
     excess = float(_class_count(left) / _most_classes(gate, len(left.places)))
     if excess <= 1 and gate.max_mean_risk is not None:
-        crowds = _crowds(left, gate, replace(runner, enough=ceil(_COUNTED_TO / gate.max_mean_risk)))
+        (crowds,) = deque(_crowds(left, gate, replace(runner, enough=ceil(_COUNTED_TO / gate.max_mean_risk))), 1)
         mean = float(np.mean(1 / left.places.least_by_person(crowds)))
         return max(excess, mean / gate.max_mean_risk + 1e-9)  # so that rounding never makes the gate disagree
     return excess
@@ -145,13 +149,15 @@ def _options(
     Trimming leaves more distinct pseudonyms, so it is not worth trying if keeping those who pass leaves too many.
     """
 
-    def drop(kept: Mask, crowds: Ids) -> Mask:
-        kept = kept & np.repeat(crowds >= crowd, items.sizes)
-        spared = np.count_nonzero(kept & ~best())
-        pays = np.count_nonzero(kept) > np.count_nonzero(best()) or spared > _WORTH_SPARING * len(kept)
-        return kept if pays else np.zeros_like(kept)
+    def passing(kept: Mask, crowds: Ids) -> Mask:
+        return kept & np.repeat(crowds >= crowd, items.sizes)
 
-    grouped = _until_all_pass(visits, gate, crowd, runner, drop, exact_below=False)
+    def cannot_pay(kept: Mask, crowds: Ids) -> bool:
+        kept = passing(kept, crowds)
+        spared = np.count_nonzero(kept & ~best())
+        return bool(np.count_nonzero(kept) <= np.count_nonzero(best()) and spared <= _WORTH_SPARING * len(kept))
+
+    grouped = _until_all_pass(visits, gate, crowd, runner, passing, cannot_pay)
     rest = np.flatnonzero(~grouped[items.start[:-1]])
     if len(rest) and (len(rest) < len(items) or crowd < _surely(gate)):
         grouped[ranges(items.start[rest], items.sizes[rest])] = group_identical(items.take(rest), crowd)
@@ -163,8 +169,9 @@ def _options(
         if np.count_nonzero(kept) - np.count_nonzero(failing) <= to_beat:  # Each has yet to lose a visit.
             return np.zeros_like(kept)
         # Those who pass already will mostly stay as they are. If they are too varied, the result could be linked.
-        passing = kept & ~np.repeat(failing, items.sizes)
-        if passing.any() and _class_count(visits.keep(passing)[0]) > _most_classes(gate, len(items)):
+        if (staying := passing(kept, crowds)).any() and _class_count(visits.keep(staying)[0]) > _most_classes(
+            gate, len(items)
+        ):
             return np.zeros_like(kept)
         if np.count_nonzero(failing) > _PATIENT_ABOVE:
             # Trimming the worst cases first often makes company for the others.
@@ -174,7 +181,7 @@ def _options(
 
     # Where only twins pass, and the limit on linkage asks for twins too, trimming is a slow way to group.
     only_twins = len(rest) == len(items) and _class_count(visits) > _most_classes(gate, len(items))
-    if not only_twins and to_beat < (1 - _WORTH_SPARING) * len(grouped):
+    if not only_twins and to_beat < _NEARLY_ALL * len(grouped):
         yield _until_all_pass(visits, gate, crowd, runner, trim)
 
 
@@ -184,40 +191,44 @@ def _until_all_pass(
     crowd: int,
     runner: Runner,
     remove: Callable[[Mask, Ids], Mask],
-    exact_below: bool = True,
+    hopeless: Callable[[Mask, Ids], bool] = lambda _kept, _crowds: False,
 ) -> Mask:
-    """Removal shrinks other people's crowds, so repeat it to a fixed point."""
+    """Removal shrinks other people's crowds, so repeat it to a fixed point. Nothing is kept once it is `hopeless`."""
     kept = np.ones(len(visits.time), np.bool_)
     while kept.any():
-        left, profiles = visits.keep(kept)
+        left, profiles = (visits, np.arange(len(visits.places))) if kept.all() else visits.keep(kept)
         crowds = np.full(len(visits.places), crowd, np.uint32)
-        crowds[profiles] = _crowds(left, gate, replace(runner, enough=crowd), 2 if exact_below else crowd)
+        for found in _crowds(left, gate, replace(runner, enough=crowd)):
+            crowds[profiles] = found
+            if hopeless(kept, crowds):
+                return np.zeros_like(kept)
         if crowds.min() >= crowd:
             break
         kept = remove(kept, crowds)
     return kept
 
 
-def _crowds(visits: Visits, gate: Gate, runner: Runner, least: int = 2) -> Ids:
-    """Each profile's smallest crowd against any attacker, from `least` up to `runner.enough`.
-
-    Mixes wait until all else passes.
-    """
+def _crowds(visits: Visits, gate: Gate, runner: Runner) -> Iterator[Ids]:
+    """Each profile's smallest crowd, up to `runner.enough`, after each attacker. Mixes wait until all else passes."""
     twins, needed = enough_twins(visits, runner.enough)
     few = visits if needed.all() else visits.keep(np.repeat(needed, visits.places.sizes))[0]
     crowds, undecided = np.full(len(few.places), few.places.people, np.uint32), twins[needed] < runner.enough
-    # The later models are the quicker ones, and whoever they single out needs no other search.
-    for model in reversed(MODELS):
+
+    def of_everyone(crowds: Ids) -> Ids:
+        found = twins.copy()
+        found[twins < runner.enough] = crowds[undecided]
+        return found
+
+    for model in sorted(MODELS, key=lambda model: model.name not in _STRONGEST):
         for known, k in model.searches(few, gate):
             if not known.weaker_than_times:
-                crowds = np.minimum(crowds, known.smallest_crowds(k, runner, asked=undecided & (crowds >= least)))
-    try:
-        if crowds.min() >= gate.crowd:
-            *_, crowds = narrow_by_mixes(few, gate, runner, crowds)
-    except WorkLimitError:
-        return twins
-    twins[twins < runner.enough] = crowds[undecided]
-    return twins
+                crowds = np.minimum(crowds, known.smallest_crowds(k, runner, asked=undecided & (crowds > 1)))
+                yield of_everyone(crowds)
+    if crowds.min() >= gate.crowd:
+        try:
+            yield of_everyone(deque(narrow_by_mixes(few, gate, runner, crowds), 1)[0])
+        except WorkLimitError:
+            yield twins
 
 
 def _without_rarest(visits: Visits, item: Ids, kept: Mask, failing: Mask) -> Mask:

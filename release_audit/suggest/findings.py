@@ -28,7 +28,7 @@ _KEYS = (
 
 
 class Suggestion(BaseModel):
-    """Traces have risks and a `utility`. Counts, flows and density have an `accuracy`."""
+    """Traces have upper bounds on their risks, and a `utility`. Counts, flows and density have an `accuracy`."""
 
     purposes: list[str] = []
     summary: str

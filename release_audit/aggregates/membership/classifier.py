@@ -78,7 +78,6 @@ class Classifier:
         return places[np.argsort(-visits, kind="stable")[:most]]
 
     def _learn(self, lessons: Sequence[Floats], exams: Sequence[Floats]) -> Iterator[tuple[str, Floats]]:
-        from sklearn.ensemble import RandomForestClassifier
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 
@@ -92,10 +91,24 @@ class Classifier:
         questions = questions.reshape(-1, rows.shape[1])
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             linear = LogisticRegression(max_iter=200).fit(rows, present).decision_function(questions)
-        # Large leaves, since each row has a near twin with the other label, which a small leaf would learn by heart.
-        forest = RandomForestClassifier(_TREES, min_samples_leaf=10, random_state=self._seed).fit(rows, present)
-        for name, scores in zip(MODELS, (linear, forest.predict_proba(questions)[:, 1]), strict=True):
+        for name, scores in zip(MODELS, (linear, _forest(rows, present, questions, self._seed)), strict=True):
             yield name, scores.reshape(asked.shape[:-1]).round(9)
+
+
+def _forest(rows: Floats, present: Keys, questions: Floats, seed: int) -> Floats:
+    """A random forest's votes. On so few rows, scikit-learn's own takes three times as long as its trees do."""
+    from sklearn import config_context
+    from sklearn.tree import DecisionTreeRegressor
+
+    rng, votes = np.random.RandomState(seed), np.zeros(len(questions))
+    known, asked = (np.ascontiguousarray(each, np.float32) for each in (rows, questions))
+    # Large leaves, since each row has a near twin with the other label, which a small leaf would learn by heart.
+    tree = DecisionTreeRegressor(min_samples_leaf=10, max_features="sqrt", random_state=rng)
+    with config_context(skip_parameter_validation=True):
+        for _ in range(_TREES):
+            drawn = np.bincount(rng.randint(len(rows), size=len(rows)), minlength=len(rows))
+            votes += tree.fit(known, present, drawn, check_input=False).predict(asked, check_input=False)
+    return votes / _TREES
 
 
 def _features(period: Period, groups: Groups, people: Keys, places: Sequence[Keys]) -> Iterator[Floats]:

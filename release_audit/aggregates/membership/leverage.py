@@ -8,14 +8,16 @@ entry in X(XᵀX)⁻¹Xᵀg is normal with variance h, and conjugate gradients f
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from hashlib import sha256
 from itertools import islice
+from threading import local
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.special import chdtri
 
 from release_audit.aggregates.membership.counted import Counted
+from release_audit.aggregates.membership.inverse import pivoted_inverse
 from release_audit.aggregates.membership.spectrum import least_eigenvalue
 from release_audit.core.errors import WorkLimitError
 from release_audit.engine.compiled import Floats, Ids, kernel
@@ -28,6 +30,8 @@ _PROBES = 16  # solved together
 _FEWEST_PROBES, _MOST_PROBES, _PROBE_VISITS = 64, 1_024, 2_000_000_000
 _QUICK_STEPS, _MOST_STEPS = 16, 2_000
 _FAIR = 0.4  # a least eigenvalue
+
+_last = local()
 
 
 class Leverage(NamedTuple):
@@ -67,7 +71,7 @@ def _of_figures(table: Counted, accepts: Callable[[Floats], bool] | None, seed: 
     table = table.distinct()
     # With more than a cell for every eight people, the mean is so high that a few probes show it.
     if len(table.noise) <= np.clip(table.people // 8, ALWAYS_EXACT, MOST_EXACT):
-        return Leverage(*[_inverted(table).clip(0, 1).round(9)] * 3)
+        return Leverage(*[_exactly(table)] * 3)
     if accepts and (hurried or accepts(table.apart)):
 
         def will_do(least: float) -> bool:
@@ -92,6 +96,16 @@ def _of_figures(table: Counted, accepts: Callable[[Floats], bool] | None, seed: 
             return found
 
 
+def _exactly(table: Counted) -> Floats:
+    """The table that trimming ends on is the next to be attacked. So each thread keeps its last answer, by digest."""
+    digest = sha256(repr(table.matrix.shape).encode())
+    for part in (*table.rows, table.noise):
+        digest.update(sha256(np.ascontiguousarray(part).data).digest())
+    if getattr(_last, "digest", None) != digest.digest():
+        _last.digest, _last.found = digest.digest(), _inverted(table).clip(0, 1).round(9)
+    return np.array(_last.found)
+
+
 def _inverted(table: Counted) -> Floats:
     cells, found = len(table.noise), np.zeros(table.people)
     if not table.matrix.nnz:
@@ -103,8 +117,8 @@ def _inverted(table: Counted) -> Floats:
     gram *= scale
     gram *= scale[:, None]
     # Pivoting sets aside the cells whose counts follow from the others', and so add nothing.
-    factor, order, rank, _ = lapack.dpstrf(gram.T, tol=1e-11, lower=1, overwrite_a=1)
-    inverse, kept = lapack.dpotri(factor[:rank, :rank], lower=1, overwrite_c=1)[0].T, order[:rank] - 1
+    inverse, kept = pivoted_inverse(gram)
+    inverse = np.ascontiguousarray(inverse)
     inverse *= scale[kept]
     inverse *= scale[kept, None]
     start, cell, times = Counted(table.matrix[:, kept], table.noise[kept]).rows
