@@ -7,12 +7,21 @@ import sys
 
 from release_audit.cli.commands import app
 from release_audit.cli.display import CRASHED, UNUSABLE, complain
+from release_audit.cli.process import leave, start_lean
 from release_audit.core.errors import AuditError, describe_crash, machine_fault
 
 
 def main() -> None:
-    # Dagster's imports make a million objects that live to the end; collecting less often saves a second.
-    gc.set_threshold(200_000)
+    start_lean()
+    try:
+        _run()
+    except SystemExit as end:
+        if isinstance(end.code, int):
+            leave(end.code)
+        raise
+
+
+def _run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("release_audit.store.home").addHandler(logging.StreamHandler())
@@ -27,5 +36,3 @@ def main() -> None:
         fault = machine_fault(error)
         complain(fault or describe_crash(error))
         sys.exit(UNUSABLE if fault else CRASHED)
-    finally:
-        gc.freeze()

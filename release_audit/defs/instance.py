@@ -1,5 +1,6 @@
 """The Dagster instance, which lives in the home."""
 
+import os
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -9,8 +10,10 @@ import dagster as dg
 from dagster._core.instance.ref import InstanceRef
 from dagster._core.storage.event_log.sqlite import sqlite_event_log
 from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME, SqliteEventLogStorage
+from dagster._core.storage.runs.sqlite import sqlite_run_storage
 from dagster._core.storage.sql import create_engine
 from filelock import FileLock
+from sqlalchemy import Engine, event
 
 from release_audit.store.files import write_whole
 from release_audit.store.home import Home
@@ -72,14 +75,29 @@ def index_kept_open(instance: dg.DagsterInstance | None) -> Iterator[None]:
         yield
 
 
-def reuse_engines() -> None:
-    """Dagster also makes a new SQLAlchemy engine for each query, which compiles it again. For our own process only."""
-    engines: dict[str, Any] = {}
+@contextmanager
+def connections_kept() -> Iterator[None]:
+    """Dagster also connects anew for each query, and compiles it again. For our own process only."""
+    engines: dict[str, Engine] = {}
 
-    def engine_for(url: str, **options: Any) -> Any:
-        return engines.get(url) or engines.setdefault(url, create_engine(url, **options))
+    def engine_for(url: str, poolclass: object, **options: Any) -> Engine:
+        if url not in engines:
+            engine = engines[url] = create_engine(url, **options)
+            vars(engine)["dispose"] = lambda: None
+            # With a write-ahead log, this can lose the last events to a power cut, but cannot harm the file.
+            event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA synchronous = NORMAL"))
+            event.listen(engine, "checkin", lambda *_: os.utime(str(engine.url.database)))  # The UI watches it.
+        return engines[url]
 
-    vars(sqlite_event_log)["create_engine"] = engine_for
+    for module in (sqlite_event_log, sqlite_run_storage):
+        vars(module)["create_engine"] = engine_for
+    try:
+        yield
+    finally:
+        for module in (sqlite_event_log, sqlite_run_storage):
+            vars(module)["create_engine"] = create_engine
+        for engine in engines.values():
+            Engine.dispose(engine)
 
 
 class HomeInstance(dg.DagsterInstance):

@@ -10,7 +10,7 @@ from dagster._core.errors import DagsterExecutionInterruptedError
 from release_audit.defs.audit import APPROVE_JOB, JOB, Audit
 from release_audit.defs.build import build_pipeline
 from release_audit.defs.decisions import build_decision_jobs, op_of
-from release_audit.defs.instance import index_kept_open, open_instance, reuse_engines
+from release_audit.defs.instance import connections_kept, open_instance
 from release_audit.defs.outcomes import STOPPED, close, conclude, policy_tag
 from release_audit.gate.case import Correction
 from release_audit.store.acts import Act, Signed
@@ -64,8 +64,7 @@ def _execute(
 ) -> tuple[dg.ExecuteInProcessResult, Outcome, str]:
     run_id, quiet = str(uuid4()), {"console": {"config": {"log_level": "CRITICAL"}}}
     config = {"resources": {"audit": {"config": resource}}, "ops": ops, "loggers": quiet}
-    reuse_engines()
-    with open_instance(audit.home) as instance, index_kept_open(instance):
+    with connections_kept(), open_instance(audit.home) as instance:
         instance.add_dynamic_partitions("extracts", [key])
         try:
             result = job.execute_in_process(

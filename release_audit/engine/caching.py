@@ -5,6 +5,7 @@ Numba looks at a kernel's own file alone, though helpers and constants from othe
 
 import ast
 import hashlib
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -13,6 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
+from numba.core.runtime.nrt import rtsys
+
+_DEFINITION = re.compile(rb"\n\n\n(?=def |class |@)")  # Imports come before the first, and the rest is slow to parse.
 
 
 class _KernelCache(FunctionCache):
@@ -21,6 +25,12 @@ class _KernelCache(FunctionCache):
         stamp = _stamp(function.__module__, Path(function.__code__.co_filename))
         # The stamp is in the name too: numba unpickles an index, with the classes that it names, before it looks.
         self._cache_file = IndexDataCacheFile(self.cache_path, f"{self._impl.filename_base}-{stamp[:12]}", stamp)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first import all that it takes to compile. A kernel that is compiled needs only its runtime."""
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # A full disk costs only the next run's time.
@@ -52,7 +62,7 @@ def _stamp(module: str, file: Path) -> str:
 @cache
 def _read(module: str, file: Path) -> tuple[str, list[str]]:
     source, package = file.read_bytes(), module if file.stem == "__init__" else module.rpartition(".")[0]
-    return hashlib.sha256(source).hexdigest(), list(_imports(ast.parse(source), package))
+    return hashlib.sha256(source).hexdigest(), list(_imports(ast.parse(_DEFINITION.split(source, 1)[0]), package))
 
 
 def _imports(node: ast.AST, package: str) -> Iterator[str]:

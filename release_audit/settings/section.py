@@ -13,7 +13,7 @@ Reason = Annotated[str, Field(pattern=r"\w")]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
 
 
 def exactly(threshold: float) -> Fraction:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
+from pathlib import Path
 from time import monotonic, sleep
 from typing import Any, Literal, get_args
 
@@ -37,6 +38,11 @@ Kind = Literal["verdict", "release", "amendment", "charge", "measurement"] | Act
 # A ledger that forgot one of these would let through what it should not.
 _BINDING: tuple[Kind, ...] = ("release", "charge", "hold", "rejection", "withdrawal", "erasure")
 Connection = duckdb.DuckDBPyConnection
+
+_SMALL_EVENTS = "SELECT kind, CASE WHEN kind <> 'verdict' THEN body END FROM events ORDER BY position"
+_VERDICTS = "SELECT body FROM events WHERE kind = 'verdict' ORDER BY position"
+
+_last_read: dict[Path, tuple[object, list[tuple[str, str]]]] = {}  # of each ledger: its stamp, and its small events
 
 
 class Published(BaseModel, frozen=True):
@@ -96,12 +102,10 @@ class Ledger:
         self._begun = home.private / "ledger.begun"  # holds the most binding events that it has had
         self._connect = connect or self._open
         self.lock = FileLock(home.private / "ledger.lock")  # re-entrant; hold it across a check and its write
-        self._read: tuple[object, list[tuple[str, str]]] = None, []
 
     def record(self, kind: Kind, subject: str, body: BaseModel | None = None, content: bytes | None = None) -> None:
         """Append an event. Order is by `position`, since a clock can be set back."""
         row = kind, subject, body.model_dump_json() if body else "{}", content
-        self._read = None, []
         with self._transaction() as db:
             db.execute(
                 "INSERT INTO events SELECT count(*) + 1, make_timestamp(epoch_us(now())), ?, ?, ?, ? FROM events", row
@@ -123,7 +127,10 @@ class Ledger:
 
     def verdicts(self) -> list[Verdict]:
         """All verdicts, oldest first."""
-        return [Verdict.read(body) for body in self._bodies("verdict")]
+        if not self._bodies("verdict"):
+            return []
+        with self._transaction() as db:
+            return [Verdict.read(body) for (body,) in db.execute(_VERDICTS).fetchall()]
 
     def releases(self) -> Releases:
         return {each.folder: each for each in map(Published.model_validate_json, self._bodies("release", "amendment"))}
@@ -148,14 +155,13 @@ class Ledger:
 
     def _bodies(self, *kinds: Kind) -> list[str]:
         """Opening DuckDB takes tens of milliseconds, so the small events are read again only if the file changed."""
-        query = "SELECT kind, body FROM events WHERE (kind = 'verdict') = ? ORDER BY position"
         with self.lock:
-            stamp, rows = self._read
-            if "verdict" in kinds or stamp is None or stamp != self._stamp():
-                with self._transaction() as db:
-                    rows = db.execute(query, ["verdict" in kinds]).fetchall()
-                self._read = self._read if "verdict" in kinds else (self._stamp(), rows)
-        return [body for kind, body in rows if kind in kinds]
+            stamp, events = _last_read.get(self._path, (None, []))
+            if stamp is None or stamp != self._stamp():
+                with self._transaction():
+                    pass
+                events = _last_read[self._path][1]
+        return [body for kind, body in events if kind in kinds]
 
     def _stamp(self) -> tuple[int, bytes] | None:
         """A write is either still in DuckDB's log, or has been counted in the file's headers."""
@@ -171,17 +177,20 @@ class Ledger:
     def _transaction(self) -> Iterator[Connection]:
         # Opening the file first claims it, or fails soon with a clear message; Dagster's resource
         # alone would retry for two minutes. Connections of one process share the open file.
-        with self.lock, self._open(), self._connect() as db:
-            try:
-                db.begin()
-                self._migrate(db)
-                yield db
-                db.commit()
-                ((entries,),) = db.execute("SELECT count(*) FROM events WHERE kind IN ?", [_BINDING]).fetchall()
-                if entries > self._most_entries():
-                    write_whole(self._begun, str(entries).encode())
-            finally:
-                db.close()
+        with self.lock:
+            _last_read.pop(self._path, None)
+            with self._open(), self._connect() as db:
+                try:
+                    db.begin()
+                    self._migrate(db)
+                    yield db
+                    db.commit()
+                    events = db.execute(_SMALL_EVENTS).fetchall()
+                    if (entries := sum(kind in _BINDING for kind, _ in events)) > self._most_entries():
+                        write_whole(self._begun, str(entries).encode())
+                finally:
+                    db.close()
+            _last_read[self._path] = self._stamp(), events
 
     def _migrate(self, db: Connection) -> None:
         begun = db.execute("SELECT 1 FROM information_schema.tables WHERE table_name = 'format'").fetchall()

@@ -29,5 +29,5 @@ def pivoted_inverse(matrix: Floats) -> tuple[Floats, Keys]:
 
 
 def _call(name: str, *arrays: Any) -> None:
-    address = get_cython_function_address("scipy.linalg.cython_lapack", name)  # type: ignore[no-untyped-call]
+    address = get_cython_function_address("scipy.linalg.cython_lapack", name)
     CFUNCTYPE(None, *[c_void_p] * len(arrays))(address)(*(array.ctypes.data for array in arrays))
