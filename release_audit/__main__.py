@@ -1,3 +1,3 @@
-from release_audit.cli import main
+from release_audit.cli import launch
 
-main()
+launch()

@@ -1,27 +1,22 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
-import gc
 import io
 import logging
 import sys
 
 from release_audit.cli.commands import app
 from release_audit.cli.display import CRASHED, UNUSABLE, complain
-from release_audit.cli.process import leave, start_lean
+from release_audit.cli.process import lean_process
 from release_audit.core.errors import AuditError, describe_crash, machine_fault
 
 
+def launch() -> None:
+    """The command, in a process of its own."""
+    with lean_process():
+        main()
+
+
 def main() -> None:
-    start_lean()
-    try:
-        _run()
-    except SystemExit as end:
-        if isinstance(end.code, int):
-            leave(end.code)
-        raise
-
-
-def _run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("release_audit.store.home").addHandler(logging.StreamHandler())

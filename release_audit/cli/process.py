@@ -5,8 +5,8 @@ import gc
 import os
 import sys
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib.abc import MetaPathFinder
 
 # pandera, DuckDB and PyArrow import these wherever they happen to be installed, and no command has a use for them.
@@ -19,13 +19,20 @@ class _WithoutUnused(MetaPathFinder):
             raise ModuleNotFoundError(f"No module named {fullname!r}", name=fullname)
 
 
-def start_lean() -> None:
+@contextmanager
+def lean_process() -> Iterator[None]:
     # Dagster's imports make a million objects that live to the end, and would be looked through again and again.
     gc.set_threshold(2_000_000)
     sys.meta_path.insert(0, _WithoutUnused())
+    try:
+        yield
+    except SystemExit as end:
+        if isinstance(end.code, int):
+            _leave(end.code)
+        raise
 
 
-def leave(status: int) -> None:
+def _leave(status: int) -> None:
     """Exit in good order, but without taking every module and table apart. Returns if that cannot be done."""
     if any(not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread()):
         return

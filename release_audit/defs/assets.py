@@ -98,7 +98,7 @@ def risk_verdict(step: Step) -> Events:
 
     def decide_and_advise(case: Case) -> tuple[Verdict, str]:
         verdict = (decide if recorded else judge)(case)
-        return verdict, next_step(case.home, verdict, step.policy_file)
+        return verdict, next_step(case.home, verdict, step.policy_file, case.ledger)
 
     verdict, advice = step.perform(decide_and_advise)
     metadata = verdict_metadata(verdict, advice) | ({"report": dg.MetadataValue.path(report)} if report else {})

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import dagster as dg
 from dagster_duckdb import DuckDBResource
@@ -72,7 +72,10 @@ class AuditResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     def ledger(self) -> Ledger:
         home = Home(Path(self.home))
-        return Ledger(home, DuckDBResource(database=str(home.ledger), connection_config=SETTINGS).get_connection)
+        if "ledger" not in self._memory:
+            database = DuckDBResource(database=str(home.ledger), connection_config=SETTINGS)
+            self._memory["ledger"] = Ledger(home, database.get_connection)
+        return cast(Ledger, self._memory["ledger"])
 
 
 def between_steps(home: Home, instance: dg.DagsterInstance) -> str | None:

@@ -16,9 +16,9 @@ from release_audit.store.verdict import Verdict
 SHOWN = 12  # characters of a candidate's digest that name it
 
 
-def next_step(home: Home, verdict: Verdict, policy_file: Path | None = None) -> str:
+def next_step(home: Home, verdict: Verdict, policy_file: Path | None = None, ledger: Ledger | None = None) -> str:
     """Commands are in backticks, and work from any folder."""
-    ledger, correction = Ledger(home), correction_in(verdict)
+    ledger, correction = ledger or Ledger(home), correction_in(verdict)
     releases, again = ledger.releases(), command("run", home, verdict.extract, policy_file, correction=correction)
     if verdict.passed and verdict.dry_run:
         return f"To audit it in earnest, run {again}."

@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 BANDS = "bands"  # the one table beside the candidate that is published
 ABOUT_BANDS = (
     "Error bands. Take a `figure` of the table, or a total of its rows, and the last line whose `from` it reaches. "
-    "The true figure should be within `margin` of it about 9 times in 10. They are worked out from the noise, with an "
-    "allowance for chance; what very active people add beyond a limit is not in them."
+    "`margin` is 1.645 standard deviations of the noise, with an allowance for chance. That would hold the true figure "
+    "9 times in 10, and holds it less often where data is sparse, or where very active people add more than the limit "
+    "on what one person counts for."
 )
 
 _UNCHARGED = "uncharged"

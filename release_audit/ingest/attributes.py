@@ -1,10 +1,12 @@
 """Declared attributes, such as an age band: one coarsened value for each person, or trip."""
 
 from itertools import pairwise
+from unicodedata import normalize
 
 import polars as pl
 
 from release_audit.core.values import FORMULA, as_degrees, as_text
+from release_audit.engine.arrays import counts
 from release_audit.engine.numbering import number_nullable
 from release_audit.settings import Attribute
 
@@ -22,14 +24,20 @@ def coarsened(values: pl.Series, attribute: Attribute) -> pl.Series:
     """Each row's value as it would be published."""
     codes, rows = number_nullable(values)
     values = values.gather(rows)
-    text = as_text(values)
+    text = as_text(values).str.normalize("NFC")
     if attribute.bands:
         edges = ["", *(f"{edge:.12g}" for edge in attribute.bands), ""]
         labels = pl.Series([f"{'[' if low else '('}{low},{high})" for low, high in pairwise(edges)])
         number = as_degrees(text).fill_nan(None)
         text = labels.gather(pl.Series(attribute.bands).search_sorted(number, "right").set(number.is_null(), None))
     elif attribute.hierarchy:
-        text = text.replace_strict(attribute.hierarchy, default=OTHER).set(text.is_null(), None)
+        exact = {normalize("NFC", value): group for value, group in attribute.hierarchy.items()}
+        loose = text.str.to_lowercase().replace_strict({value.lower(): exact[value] for value in exact}, default=OTHER)
+        text = text.replace_strict(exact, default=loose).set(text.is_null(), None)
+    else:  # Spellings that differ only in case are one value, and the commonest stands for it.
+        spellings = pl.DataFrame({"text": text, "rows": counts(codes)}).with_columns(pl.sum("rows").over("text"))
+        commonest = pl.col("text").sort_by("rows", "text", descending=[True, False]).first()
+        text = spellings.select(commonest.over(pl.col("text").str.to_lowercase())).to_series()
     # A spreadsheet would run a published value such as =SUM(A1); the apostrophe keeps it text.
     published = text.str.replace(FORMULA, "'${1}")
     return published.cast(pl.Enum(published.drop_nulls().unique().sort())).gather(codes).alias(values.name)

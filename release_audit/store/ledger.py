@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
-from pathlib import Path
 from time import monotonic, sleep
 from typing import Any, Literal, get_args
 
@@ -41,8 +40,6 @@ Connection = duckdb.DuckDBPyConnection
 
 _SMALL_EVENTS = "SELECT kind, CASE WHEN kind <> 'verdict' THEN body END FROM events ORDER BY position"
 _VERDICTS = "SELECT body FROM events WHERE kind = 'verdict' ORDER BY position"
-
-_last_read: dict[Path, tuple[object, list[tuple[str, str]]]] = {}  # of each ledger: its stamp, and its small events
 
 
 class Published(BaseModel, frozen=True):
@@ -102,6 +99,7 @@ class Ledger:
         self._begun = home.private / "ledger.begun"  # holds the most binding events that it has had
         self._connect = connect or self._open
         self.lock = FileLock(home.private / "ledger.lock")  # re-entrant; hold it across a check and its write
+        self._read: tuple[object, list[tuple[str, str]]] = None, []  # the file's stamp, and its small events
 
     def record(self, kind: Kind, subject: str, body: BaseModel | None = None, content: bytes | None = None) -> None:
         """Append an event. Order is by `position`, since a clock can be set back."""
@@ -156,11 +154,11 @@ class Ledger:
     def _bodies(self, *kinds: Kind) -> list[str]:
         """Opening DuckDB takes tens of milliseconds, so the small events are read again only if the file changed."""
         with self.lock:
-            stamp, events = _last_read.get(self._path, (None, []))
+            stamp, events = self._read
             if stamp is None or stamp != self._stamp():
                 with self._transaction():
                     pass
-                events = _last_read[self._path][1]
+                events = self._read[1]
         return [body for kind, body in events if kind in kinds]
 
     def _stamp(self) -> tuple[int, bytes] | None:
@@ -178,7 +176,7 @@ class Ledger:
         # Opening the file first claims it, or fails soon with a clear message; Dagster's resource
         # alone would retry for two minutes. Connections of one process share the open file.
         with self.lock:
-            _last_read.pop(self._path, None)
+            self._read = None, []
             with self._open(), self._connect() as db:
                 try:
                     db.begin()
@@ -190,7 +188,7 @@ class Ledger:
                         write_whole(self._begun, str(entries).encode())
                 finally:
                     db.close()
-            _last_read[self._path] = self._stamp(), events
+            self._read = self._stamp(), events
 
     def _migrate(self, db: Connection) -> None:
         begun = db.execute("SELECT 1 FROM information_schema.tables WHERE table_name = 'format'").fetchall()

@@ -28,7 +28,9 @@ def in_order(histories):
 
 
 def attacked(histories, gate):
-    candidate = SimpleNamespace(policy=Policy(gate=gate), traces=SimpleNamespace(visits=indexed(histories)), crowds={})
+    candidate = SimpleNamespace(
+        policy=Policy(gate=gate), traces=SimpleNamespace(visits=indexed(histories)), crowds={}, rehearsed=False
+    )
     return ATTACKERS[-1].attack(candidate, [], Runner())
 
 

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -139,3 +139,24 @@ def test_someone_who_is_everywhere_is_searched_and_not_scanned(monkeypatch, peri
             monkeypatch.setattr(subsequences, "LONG", limit)
             found.append(knowledge.location_sequence(visits, False).smallest_crowds(4, Runner(), asked)[asked])
         assert np.array_equal(*found) and found[0].max() > 1
+
+
+def crowds_by_counting(histories, instances_of, k):
+    """Quicker than the oracle, where an instance fits exactly those who have it themselves."""
+    own = {key: [set(instances_of(visits, n)) for n in range(1, k + 1)] for key, visits in sorted(histories.items())}
+    people = Counter(each for _, each in {(key[0], each) for key in own for some in own[key] for each in some})
+    return [min(people[each] for some in instances for each in some) for instances in own.values()]
+
+
+@pytest.mark.parametrize("attack", ["location", "gaps"])
+@pytest.mark.parametrize("k", [3, 4])
+@pytest.mark.parametrize(("people", "periods", "places"), [(9_000, 1, 9), (3_000, 3, 9), (700, 1, 150)])
+def test_floors_and_tables_of_pairs_change_no_crowd(attack, k, people, periods, places):
+    rng, weights = random.Random(k), [1 / rank**2 ** (places > 9) for rank in range(1, places + 1)]
+    histories = {
+        key: [(place, time) for time, place in enumerate(rng.choices(range(places), weights, k=rng.randint(1, 9)))]
+        for key in product(range(people), range(periods))
+    }
+    arrange = sorted if attack == "location" else list
+    expected = crowds_by_counting(histories, lambda visits, n: combinations(arrange(p for p, _ in visits), n), k)
+    assert ATTACKS[attack][0](indexed(histories), 0).smallest_crowds(k, Runner()).tolist() == expected

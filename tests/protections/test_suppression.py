@@ -4,7 +4,9 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from release_audit.attacks import knowledge
 from release_audit.engine.shards import Runner
+from release_audit.protections.grouping import group_identical
 from release_audit.protections.suppression import suppress
 from release_audit.settings import Gate
 from tests import oracle
@@ -88,3 +90,12 @@ def test_too_little_left_is_blocked(scene):
     assert scene.extract(visits((20, "A"), (19, "B" * 10)), "other.csv").materialize(checks=False) == "blocked"
     assert "keeps only 9.5%" in scene.verdict["reasons"][0]
     assert scene.published == []
+
+
+@given(histories(), st.integers(2, 4))
+def test_grouping_leaves_only_groups_and_keeps_those_that_there_are(data, size):
+    facts = knowledge.location_time(indexed(data).distinct()).facts
+    kept, spans = group_identical(facts, size), list(map(slice, facts.start[:-1], facts.start[1:]))
+    before, after = [tuple(facts.item[s]) for s in spans], [tuple(facts.item[s][kept[s]]) for s in spans]
+    assert all(after.count(each) >= size for each in after if each)
+    assert all(new == old for old, new in zip(before, after, strict=True) if before.count(old) >= size)
