@@ -82,7 +82,10 @@ def calls() -> None:
         (partial(cloaking.intersection_attack), cloaked),
         (partial(cloaking.dense_areas, min_count=20), cloaked),
     ):
-        row(call.func.__name__, *(f"{timed(partial(call, table), 2)[0]:.2g}" for table in tables))
+        row(
+            call.func.__name__,
+            *(f"{timed(lambda call=call, table=table: call(table.clone()), 2)[0]:.2g}" for table in tables),
+        )
 
 
 def inbox(extracts: int = 20, people: int = 40_000) -> None:

@@ -37,20 +37,30 @@ def _agree(ours: pl.DataFrame, theirs: pl.DataFrame) -> str:
     return "same"
 
 
+def _ours(name: str, rows: pl.DataFrame, h3_resolution: int) -> Any:
+    # fastmob's sequence attack always allows gaps.
+    gaps = {"consecutive": False} if name == "location_sequence_risk" else {}
+    return getattr(ra, name)(rows, *[2] * (name != "home_work_risk"), h3_resolution=h3_resolution, **gaps)
+
+
 def _both(name: str, rows: pl.DataFrame, h3_resolution: int) -> tuple[float, float, str, pl.DataFrame]:
+    """Each call gets a new frame, so that it finds no cells from the last."""
     from fastmob import privacy
 
     arguments: list[Any] = [rows] if name == "home_work_risk" else [rows, 2]
-    # fastmob's sequence attack always allows gaps.
-    gaps = {"consecutive": False} if name == "location_sequence_risk" else {}
-    ours, result = timed(partial(getattr(ra, name), *arguments, h3_resolution=h3_resolution, **gaps), 7)
+    ours, result = timed(lambda: _ours(name, rows.clone(), h3_resolution), 15)
     theirs, expected = timed(partial(getattr(privacy, name), *arguments, h3_resolution=h3_resolution), 1)
     return ours, theirs, "defined differently" if name in DEFINED_DIFFERENTLY else _agree(result, expected), result
 
 
-def fastmob() -> None:
+def _in_turn(rows: pl.DataFrame, h3_resolution: int) -> list[Any]:
+    frame = rows.clone()
+    return [_ours(name, frame, h3_resolution) for name in ATTACKS]
+
+
+def fastmob(seed: int = 0) -> None:
     """All eight attackers on 1,000 people, k=2."""
-    rows = city(1_000)
+    rows = city(1_000, seed=seed)
     header("Resolution", "Attack", "Ours, ms", "fastmob, s", "Ratio", "Answers")
     for resolution in (12, 7):
         total = np.zeros(2)
@@ -58,9 +68,12 @@ def fastmob() -> None:
             ours, theirs, answers, _ = _both(name, rows, resolution)
             row(resolution, name, 1e3 * ours, theirs, round(theirs / ours), answers)
             total += ours, theirs
-        row(resolution, "all eight", 1e3 * total[0], total[1], round(total[1] / total[0]), "")
-        indexing = 8 * timed(partial(index, rows, resolution), 7)[0]
-        row(resolution, "polars-h3 alone, eight times", 1e3 * indexing, total[1], round(total[1] / indexing), "")
+        for work, seconds in (
+            ("all eight, each on a new frame", total[0]),
+            ("all eight, in turn on one frame", timed(partial(_in_turn, rows, resolution), 15)[0]),
+            ("polars-h3 alone, eight times", 8 * timed(partial(index, rows, resolution), 15)[0]),
+        ):
+            row(resolution, work, 1e3 * seconds, total[1], round(total[1] / seconds), "")
 
 
 def gowalla(path: Path) -> None:

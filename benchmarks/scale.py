@@ -50,8 +50,13 @@ def attacks(seed: int = 0) -> None:
     for name, rows, resolutions in cases:
         for resolution in resolutions:
             indexing = timed(partial(index, rows, resolution))[0]
-            times = [timed(partial(call, rows, h3_resolution=resolution), 2)[0] for call in CALLS.values()]
+            times = [timed(partial(_afresh, call, rows, resolution), 2)[0] for call in CALLS.values()]
             row(name, resolution, indexing, *(f"{seconds / indexing:.1f}" for seconds in times))
+
+
+def _afresh(call: Any, rows: pl.DataFrame, h3_resolution: int) -> Any:
+    """On a new frame, so that it finds no cells from the last call."""
+    return call(rows.clone(), h3_resolution=h3_resolution)
 
 
 def run(seed: int = 0) -> None:
@@ -79,8 +84,11 @@ def extremes(seed: int = 0) -> None:
             rows.write_parquet(path := Path(folder) / "city.parquet")
             return min(command("run", path, policy).seconds for _ in range(2))
 
-        imports = timed(partial(subprocess.run, [sys.executable, "-c", "import dagster, polars, numba"], check=True))[0]
-        row("100 people", tiny := seconds(city(100, seed=seed), DAILY), imports, tiny / imports)
+        city(100, seed=seed).write_parquet(path := Path(folder) / "tiny.parquet")
+        importing = partial(subprocess.run, [sys.executable, "-c", "import dagster, polars, numba"], check=True)
+        turns = [(command("run", path, DAILY).seconds, timed(importing, 1)[0]) for _ in range(9)]
+        tiny, imports = np.median(turns, axis=0).tolist()
+        row("100 people", tiny, imports, tiny / imports)
         # The one id goes wherever the others do, so that it is in all their crowds.
         town, rng, count = city(1_000, seed=seed), np.random.default_rng(seed), 500_000
         more = town[rng.integers(len(town), size=count)].with_columns(
@@ -94,12 +102,12 @@ def extremes(seed: int = 0) -> None:
         row("One id with 500,000 rows", one, even, one / even)
 
 
-def largest(form: str = "trajectories", millions: int = 100) -> None:
+def largest(form: str = "trajectories", millions: int = 100, unit: str = "person") -> None:
     """Time and memory to a verdict on so many millions of rows of Parquet, as trajectories or trips."""
     header("Form", "Rows", "Run, s", "Peak GB", "Slowest steps")
     with TemporaryDirectory() as folder:
         rows = sum(apart(_write_part, Path(folder), form, part) for part in range(millions // 10))
-        finished = command("run", Path(folder), DAILY if form == "trajectories" else "")
+        finished = command("run", Path(folder), DAILY if form == "trajectories" else f"[input]\nunit = '{unit}'")
         row(form, f"{rows:,}", finished.seconds, finished.peak_gb, finished.slowest)
 
 

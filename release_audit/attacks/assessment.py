@@ -12,6 +12,7 @@ import polars as pl
 
 from release_audit.attacks.instances import list_instances
 from release_audit.attacks.knowledge import Knowledge
+from release_audit.attacks.last_cells import cells_in
 from release_audit.core.columns import Picked, Wanted
 from release_audit.core.errors import InputError
 from release_audit.core.frames import UserFrame
@@ -24,7 +25,7 @@ from release_audit.engine.shards import Runner
 from release_audit.engine.visits import Visits, index_visits
 from release_audit.ingest.frames import read_frame
 from release_audit.ingest.rules import Rules
-from release_audit.places import Locations, describe_cells, index_cells, look_up
+from release_audit.places import Locations, describe_cells, look_up
 
 _QUIET_SECONDS = 3
 
@@ -59,7 +60,7 @@ def read_visits(arguments: dict[str, Any]) -> Reading:
         renumbered, order = number_column(own_ids)
         person, uid_rows = gather(renumbered, person), uid_rows[order]
     if locations is None:
-        place, places = index_cells(table, int(arguments["h3_resolution"]))
+        place, places = cells_in(arguments["traj"], table, int(arguments["h3_resolution"]))
     else:
         place, places = table["location"].to_numpy(writable=True), locations.table["place"]
     moments = None

@@ -11,6 +11,7 @@ from dagster._core.instance.ref import InstanceRef
 from dagster._core.storage.event_log.sqlite import sqlite_event_log
 from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME, SqliteEventLogStorage
 from dagster._core.storage.runs.sqlite import sqlite_run_storage
+from dagster._core.storage.schedules.sqlite import sqlite_schedule_storage
 from dagster._core.storage.sql import create_engine
 from filelock import FileLock
 from sqlalchemy import Engine, event
@@ -40,6 +41,11 @@ python_logs:
   python_log_level: CRITICAL
 """
 SETTINGS += _QUIET
+
+_STORAGES = sqlite_event_log, sqlite_run_storage, sqlite_schedule_storage
+# Dagster asks for a write-ahead log only once it has made its tables. With one, a power cut can lose the last
+# events, but cannot harm the file.
+_QUICK = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
 
 WORKSPACE = """\
 load_from:
@@ -84,17 +90,16 @@ def connections_kept() -> Iterator[None]:
         if url not in engines:
             engine = engines[url] = create_engine(url, **options)
             vars(engine)["dispose"] = lambda: None
-            # With a write-ahead log, this can lose the last events to a power cut, but cannot harm the file.
-            event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA synchronous = NORMAL"))
+            event.listen(engine, "connect", lambda db, _: db.executescript(_QUICK))
             event.listen(engine, "checkin", lambda *_: os.utime(str(engine.url.database)))  # The UI watches it.
         return engines[url]
 
-    for module in (sqlite_event_log, sqlite_run_storage):
+    for module in _STORAGES:
         vars(module)["create_engine"] = engine_for
     try:
         yield
     finally:
-        for module in (sqlite_event_log, sqlite_run_storage):
+        for module in _STORAGES:
             vars(module)["create_engine"] = create_engine
         for engine in engines.values():
             Engine.dispose(engine)

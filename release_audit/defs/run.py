@@ -13,6 +13,7 @@ from release_audit.defs.decisions import build_decision_jobs, op_of
 from release_audit.defs.instance import connections_kept, open_instance
 from release_audit.defs.outcomes import STOPPED, close, conclude, policy_tag
 from release_audit.gate.case import Correction
+from release_audit.places.gazetteer import load_towns
 from release_audit.store.acts import Act, Signed
 from release_audit.store.extracts import admit
 from release_audit.store.home import Home
@@ -64,6 +65,7 @@ def _execute(
 ) -> tuple[dg.ExecuteInProcessResult, Outcome, str]:
     run_id, quiet = str(uuid4()), {"console": {"config": {"log_level": "CRITICAL"}}}
     config = {"resources": {"audit": {"config": resource}}, "ops": ops, "loggers": quiet}
+    load_towns()
     with connections_kept(), open_instance(audit.home) as instance:
         instance.add_dynamic_partitions("extracts", [key])
         try:

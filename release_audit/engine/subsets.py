@@ -111,7 +111,7 @@ def _search_multisets(profiles: Profiles, k: int, asked: Mask, runner: Runner) -
     # from the highest down, so even on a tie in rarity a level comes before those that it implies.
     count = np.minimum(count, most)
     levels = np.zeros(distinct.item_count, np.uint32)
-    np.maximum.at(levels, distinct.item, count)
+    np.maximum.at(levels, distinct.item, count.view(np.uint32))  # NumPy is slow on numba's own copy of the type.
     end = offsets(levels)[1:]
     cost = np.repeat(end, levels) - np.arange(end[-1], dtype=np.uint32)
     item = ranges(gather(end, distinct.item) - count, count)

@@ -5,6 +5,7 @@ import re
 from functools import cache
 from importlib.resources import as_file, files
 from math import atan2, cos, degrees, radians
+from threading import Thread
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,11 @@ class Town(NamedTuple):
     name: str
     lat: float
     lng: float
+
+
+def load_towns() -> None:
+    """On another core, so that they are there by the time of the report."""
+    Thread(target=_towns).start()
 
 
 def towns_within(south: float, west: float, north: float, east: float, most: int) -> list[Town]:

@@ -62,7 +62,7 @@ def _grid(positions: pl.DataFrame, h3_resolution: int) -> tuple[Floats, Floats] 
     if len(positions) < _FEWEST_FOR_SQUARES:
         return None
     some = evenly(positions, _SAMPLE).to_numpy()
-    (south, west), (north, east) = np.quantile(some, [0.01, 0.99], axis=0)
+    (south, west), (north, east) = np.sort(some, axis=0)[[len(some) // 100, -1 - len(some) // 100]]
     height, width = (north - south) * DEGREE_M, (east - west) * DEGREE_M * cos(radians(south + north) / 2)
     crossed = _CROSSED * len(positions) / h3.average_hexagon_edge_length(h3_resolution, "m")
     side = min((2 * height * width / crossed) ** (1 / 3), _WIDEST_M)

@@ -1,3 +1,4 @@
+import gc
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pytest
 
 import release_audit as ra
+from release_audit.attacks import last_cells
 from release_audit.engine import shards
 
 PLACES = {name: (48.0 + i / 10, 2.0) for i, name in enumerate("ABCDEFG")}
@@ -185,3 +187,15 @@ release_audit.location_risk
 assert "dagster" not in sys.modules
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_kept_cells_follow_the_positions_and_go_with_their_frame():
+    frame = pd.DataFrame({"uid": [1, 2], "lat": [48.85, 48.85], "lng": [2.35, 2.35]})
+    assert ra.location_risk(frame, 1)["risk"].tolist() == [0.5, 0.5]
+    frame.loc[1, "lat"] = 48.86
+    assert ra.location_risk(frame, 1)["risk"].tolist() == [1, 1]
+    assert ra.location_risk(frame, 1, h3_resolution=2)["risk"].tolist() == [0.5, 0.5]
+    assert len(last_cells._kept) == 1
+    del frame
+    gc.collect()
+    assert not last_cells._kept

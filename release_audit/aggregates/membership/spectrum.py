@@ -12,7 +12,7 @@ from collections.abc import Callable
 from math import log
 
 import numpy as np
-from scipy.linalg import eigvalsh_tridiagonal
+import scipy
 
 from release_audit.aggregates.membership.counted import Counted
 from release_audit.engine.arrays import gather, offsets, ranges
@@ -46,7 +46,7 @@ def least_eigenvalue(table: Counted, worth_it: Callable[[float], bool], seed: in
             diagonal.append(float(moved @ vector))
             vector, before = moved - diagonal[-1] * vector, vector
             lengths.append(float(np.linalg.norm(vector)) + 1e-150)
-        ritz = eigvalsh_tridiagonal(diagonal, lengths[1:-1])
+        ritz = scipy.linalg.eigvalsh_tridiagonal(diagonal, lengths[1:-1])
         if not worth_it(ritz[0]):
             return 0
         tried = np.linspace(0, ritz[0], 200, endpoint=False)
