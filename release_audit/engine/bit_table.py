@@ -48,7 +48,7 @@ def new_table(holdings: Holdings, most_rows: int, fewest_rows: int) -> BitTable:
         bits=np.empty(max(min(_TABLE_WORDS, most_rows * words), fewest_rows * words), np.uint64),
         ends=np.empty(words, np.uint64),
         holders=np.empty(profiles, np.uint32),
-        per_person=np.zeros(2 * profiles, np.uint32),
+        per_person=np.zeros(2 * profiles * holdings.rotating, np.uint32),
         rows=np.empty(most_rows, np.int64),
         enter=np.zeros(items, np.uint32),
         leave=np.zeros(items, np.uint32),

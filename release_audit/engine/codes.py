@@ -89,9 +89,9 @@ def _numbered(
         found = _number_all(keys_of(*(column[rows] for column in columns)), codes[rows])
         return found._replace(rows=found.rows + np.uint32(rows.start))
 
-    if len(codes) < 2 * SLICE or 4 * len(part(slice(0, SLICE)).rows) > SLICE:
+    if len(codes) < 2 * SLICE or 4 * len((probe := part(slice(0, SLICE))).rows) > SLICE:
         return arrange(part(slice(0, None)))
-    parts = in_slices(len(codes), part)
+    parts = in_slices(len(codes), lambda rows: part(rows) if rows.start else probe)
     keys = np.concatenate([each.distinct for each in parts])
     merged = arrange(_number_all(keys, np.empty(len(keys), np.uint32)))
     first = offsets(np.array([len(each.rows) for each in parts]))

@@ -19,6 +19,7 @@ WORK_LIMIT_PER_ITEM = 20_000
 # A kernel counts its steps in meter[SPENT], and gives up once they pass meter[ALLOWED].
 SPENT, ALLOWED = 0, 1
 
+_MOST_SHARDS = 24  # for each worker; every one copies all the crowds
 _SMALLEST_SHARD = 10_000  # in root costs; a smaller one takes longer to hand out than to do
 
 
@@ -110,5 +111,6 @@ class Runner:
 def _split(costs: Keys, width: int) -> list[tuple[int, int]]:
     total = np.cumsum(costs)
     count = int(np.clip(np.sqrt(total[-1] / _SMALLEST_SHARD * width), 1, total[-1] // _SMALLEST_SHARD + 1))
+    count = min(count, _MOST_SHARDS * width)
     cuts = np.searchsorted(total, total[-1] * np.arange(1, count) // count, side="right")
     return list(pairwise(sorted({0, *cuts.tolist(), len(costs)})))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache, partial
 from math import log2
 from typing import Any, NamedTuple
 
@@ -64,11 +65,10 @@ def _screen(study: Study, policy: Policy[Counting], place: Placer, counter: Coun
                 if not finer and len(presence.people) > _FEW_CELLS:
                     return  # Finer places and times would show still less.
                 break
+            exposed = cache(partial(_exposed, presence, people))
             for in_series in (True, False):
                 most = aim(limits, in_series)
-                if least := next(
-                    (each for each in shown if _trimmed(presence, people, each, most) <= _MOST_TRIMMED), 0
-                ):
+                if least := next((each for each in shown if _trimmed(*exposed(each), most) <= _MOST_TRIMMED), 0):
                     where, when = len(np.unique(presence.place[people >= least])), len(presence.behind.times)
                     form = {"h3_resolution": resolution, "time_precision": precision, "min_count": least}
                     merit = shown[least] >= 0.5, shown[least] * log2(1 + where) * log2(2 + when)
@@ -83,8 +83,13 @@ def _shown(people: Floats, gate: Gate) -> dict[int, float]:
     return {least: share for least, share in shares.items() if share >= max(gate.min_kept_share, 1e-9)}
 
 
-def _trimmed(presence: Presence, people: Floats, least: int, most: float) -> float:
-    """About what share of the shown visits must go, if one in a count of n adds 1/n to a leverage of at `most`."""
-    shown, first = people >= least, presence.behind.visits.places.start[:-1]
-    visits, exposure = (np.add.reduceat(each[presence.cell], first, dtype=float) for each in (shown, shown / people))
+def _exposed(presence: Presence, people: Floats, least: int) -> tuple[Floats, Floats]:
+    """Each person's visits that are shown, and their leverage if one in a count of n adds 1/n to it."""
+    shown, first = (people >= least).astype(float), presence.behind.visits.places.start[:-1]
+    visits, exposure = (np.add.reduceat(each.take(presence.cell), first) for each in (shown, shown / people))
+    return visits, exposure
+
+
+def _trimmed(visits: Floats, exposure: Floats, most: float) -> float:
+    """About what share of the shown visits must go, for a leverage of at `most`."""
     return float(visits @ (1 - most / exposure.clip(most)) / visits.sum())

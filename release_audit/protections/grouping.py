@@ -28,6 +28,8 @@ class _State(NamedTuple):
     item: Ids
     kept: Mask  # by item of a profile
     ungrouped: Mask  # by profile
+    holders: Ids  # room for a profile for each of those items
+    placed_by: Ids  # by profile: the last turn of a split that had a place for it
 
 
 def group_identical(profiles: Profiles, size: int, tries: int = 0, stop: Event | None = None) -> Mask:
@@ -61,9 +63,10 @@ def group_identical(profiles: Profiles, size: int, tries: int = 0, stop: Event |
 def _group(profiles: Profiles, settled: Mask, size: int, tries: int, stop: Event | None) -> Mask:
     """Each `settled` profile stands for a group that others may join."""
     rng, sizes = np.random.default_rng(_SEED), profiles.sizes
+    holders, placed_by = np.empty_like(profiles.item), np.empty_like(sizes)
 
     def new_state() -> _State:
-        return _State(profiles.start, profiles.item, np.repeat(settled, sizes), ~settled)
+        return _State(profiles.start, profiles.item, np.repeat(settled, sizes), ~settled, holders, placed_by)
 
     def found_groups(state: _State, length: int, tries: int) -> Iterator[Ids]:
         pool = np.arange(np.searchsorted(sizes, np.uint32(length)), len(sizes), dtype=np.uint32)
@@ -77,7 +80,7 @@ def _group(profiles: Profiles, settled: Mask, size: int, tries: int, stop: Event
     while length and not (stop and stop.is_set()):
         waiting, due = np.split(waiting, [np.searchsorted(sizes[waiting], length)])
         _join(state, profiles, np.concatenate([due, *found_groups(state, length, tries)]))
-        length = min(length - 1, length * 9 // 10 + 1)
+        length = min(length - 1, length * (9 if tries >= _FEWEST_TRIES else 7) // 10 + 1)  # An estimate may skip more.
     return state.kept
 
 
@@ -90,7 +93,9 @@ def _found_groups(state: _State, members: Ids, favour: NDArray[np.float64], size
     start, item = state.start, state.item
     count, end = np.zeros(len(favour), np.uint32), np.zeros(len(favour), np.uint32)
     touched, options = np.empty(len(favour) + 1, np.uint32), np.empty(len(favour), np.uint32)
-    holders, placed_by = np.empty(len(item), np.uint32), np.zeros(len(start), np.uint32)
+    holders, placed_by = state.holders, state.placed_by
+    for p in members:
+        placed_by[p] = 0
     moved, founders = np.empty(len(members), np.uint32), np.empty(len(members), np.uint32)
     parts = np.empty((len(members), 2), np.int64)
     parts[0, 0], parts[0, 1] = 0, len(members)

@@ -24,6 +24,7 @@ from release_audit.engine.arrays import gather, pair, ranges
 from release_audit.engine.compiled import Ids, Mask
 from release_audit.engine.profiles import Profiles
 from release_audit.engine.shards import Runner
+from release_audit.engine.subsets import smallest_set_crowds
 from release_audit.engine.visits import Visits
 from release_audit.ingest.attributes import UNKNOWN
 from release_audit.protections.grouping import group_identical
@@ -31,6 +32,7 @@ from release_audit.protections.withholding import withhold
 from release_audit.settings import Gate, Policy, Pseudonymous, exactly
 from release_audit.traces.generalise import Generalised
 
+_SAMPLE = 50_000  # profiles
 _PATIENT_ABOVE = 200  # failing profiles
 # Of all visits: what grouping takes from those who pass as they are. Leaving them out of it wins back a tenth or so.
 _WORTH_SPARING = 0.1
@@ -153,11 +155,11 @@ def _options(
         return kept & np.repeat(crowds >= crowd, items.sizes)
 
     def cannot_pay(kept: Mask, crowds: Ids) -> bool:
-        kept = passing(kept, crowds)
-        spared = np.count_nonzero(kept & ~best())
-        return bool(np.count_nonzero(kept) <= np.count_nonzero(best()) and spared <= _WORTH_SPARING * len(kept))
+        return _is_no_better(passing(kept, crowds), best())
 
-    grouped = _until_all_pass(visits, gate, crowd, runner, passing, cannot_pay)
+    grouped = np.zeros(len(items.item), np.bool_)
+    if not _is_far_worse(items, gate, replace(runner, enough=crowd), best):
+        grouped = _until_all_pass(visits, gate, crowd, runner, passing, cannot_pay)
     rest = np.flatnonzero(~grouped[items.start[:-1]])
     if len(rest) and (len(rest) < len(items) or crowd < _surely(gate)):
         grouped[ranges(items.start[rest], items.sizes[rest])] = group_identical(items.take(rest), crowd)
@@ -183,6 +185,21 @@ def _options(
     only_twins = len(rest) == len(items) and _class_count(visits) > _most_classes(gate, len(items))
     if not only_twins and to_beat < _NEARLY_ALL * len(grouped):
         yield _until_all_pass(visits, gate, crowd, runner, trim)
+
+
+def _is_no_better(passing: Mask, best: Mask, margin: float = 1) -> bool:
+    """Whether the visits of those who pass as they are can add little to the best so far."""
+    fewer, spared = margin * np.count_nonzero(passing) <= np.count_nonzero(best), np.count_nonzero(passing & ~best)
+    return bool(fewer and spared <= _WORTH_SPARING * len(best))
+
+
+def _is_far_worse(items: Profiles, gate: Gate, runner: Runner, best: Callable[[], Mask]) -> bool:
+    """The same for many profiles, by a wide margin, on a sample of them attacked by place and time among everyone."""
+    if len(items) < 4 * _SAMPLE:
+        return False
+    asked = np.random.default_rng(0).random(len(items)) < _SAMPLE / len(items)
+    passes = smallest_set_crowds(items, gate.knowledge_length, asked, runner)[asked] >= runner.enough
+    return _is_no_better(np.repeat(passes, items.sizes[asked]), best()[np.repeat(asked, items.sizes)], margin=1.1)
 
 
 def _until_all_pass(

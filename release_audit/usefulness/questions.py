@@ -61,16 +61,19 @@ class Truth:
         self._by_id = locations is not None and locations.table["lat"].has_nulls()
         self._groups = [name for name in travel.visits.columns if name not in ("person", "datetime", *POSITION)]
         self._facts = self._facts_of(travel)
+        self._answers = {
+            name: _shares(true, by, "true")
+            for name, (_, of_trips, by) in QUESTIONS.items()
+            if (true := self._facts[of_trips]) is not None and set(by) <= set(true.columns)
+        }
 
     def judge(self, reading: Reading) -> Usefulness:
-        (visits, trips), times = self._facts, self._facts[0]["time"].to_numpy()
+        visits, times = self._facts[0], self._facts[0]["time"].to_numpy()
         period = int(times.min()) // DAY_US * DAY_US, (int(times.max()) // DAY_US + 1) * DAY_US
         count = int(np.clip(6 * len(visits), _FEWEST_POINTS, _MOST_POINTS))
         shown = _facts(as_points(reading, count, period, self._by_id)) if len(reading.table) else (visits.clear(), None)
         errors = {
-            name: _error(true, shown[of_trips], by)
-            for name, (_, of_trips, by) in QUESTIONS.items()
-            if (true := trips if of_trips else visits) is not None and set(by) <= set(true.columns)
+            name: _error(true, shown[QUESTIONS[name][1]], QUESTIONS[name][2]) for name, true in self._answers.items()
         }
         bias = {
             label: value for name in self._groups for label, value in self._bias(name, shown[0], reading.table).items()
@@ -114,7 +117,9 @@ class Truth:
                 named.group_by("group").agg(has=pl.sum("figure") / named["figure"].sum()), "group", "left"
             )
         else:
-            cover = _shares(true, shown, ["area"]).select("area", cover=(pl.col("shown") / pl.col("true")).clip(0, 1))
+            cover = _beside(_shares(true, ["area"], "true"), shown, ["area"]).select(
+                "area", cover=(pl.col("shown") / pl.col("true")).clip(0, 1)
+            )
             covered = true.join(cover, "area").with_columns(pl.col("cover") / pl.sum("cover"))
             groups = groups.join(covered.group_by("group").agg(has=pl.sum("cover")), "group", "left")
         lacking = (1 - pl.col("has").fill_nan(0).fill_null(0) / pl.col("due")).clip(0, 1).round(4)
@@ -151,15 +156,17 @@ def _scales(points: pl.DataFrame) -> pl.DataFrame:
     return points.with_columns(**{name: parents_of(cells.to_numpy(), level)[codes] for name, level in _SCALES.items()})
 
 
-def _shares(true: pl.DataFrame, shown: pl.DataFrame, by: list[str]) -> pl.DataFrame:
-    sides = (
-        each.group_by(by).agg((pl.len() / len(each)).alias(name)) for name, each in (("true", true), ("shown", shown))
-    )
-    return next(sides).join(next(sides), by, "left").with_columns(pl.col("shown").fill_null(0))
+def _shares(points: pl.DataFrame, by: list[str], name: str) -> pl.DataFrame:
+    return points.group_by(by).agg((pl.len() / len(points)).alias(name))
+
+
+def _beside(true: pl.DataFrame, shown: pl.DataFrame, by: list[str]) -> pl.DataFrame:
+    """The `true` shares, with those of the points that are shown."""
+    return true.join(_shares(shown, by, "shown"), by, "left").with_columns(pl.col("shown").fill_null(0))
 
 
 def _error(true: pl.DataFrame, shown: pl.DataFrame | None, by: list[str]) -> float | None:
     """Only rows that are shorter than a day say anything of the time of day."""
     if shown is None or (shown := shown.filter("timed") if "clock" in by else shown).is_empty():
         return None
-    return round(max(0, 1 - _shares(true, shown, by).select(pl.min_horizontal("true", "shown").sum()).item()), 4)
+    return round(max(0, 1 - _beside(true, shown, by).select(pl.min_horizontal("true", "shown").sum()).item()), 4)

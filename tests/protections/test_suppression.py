@@ -1,11 +1,14 @@
+import random
 from fractions import Fraction
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from release_audit.attacks import knowledge
 from release_audit.engine.shards import Runner
+from release_audit.protections import suppression
 from release_audit.protections.grouping import group_identical
 from release_audit.protections.suppression import suppress
 from release_audit.settings import Gate
@@ -99,3 +102,12 @@ def test_grouping_leaves_only_groups_and_keeps_those_that_there_are(data, size):
     before, after = [tuple(facts.item[s]) for s in spans], [tuple(facts.item[s][kept[s]]) for s in spans]
     assert all(after.count(each) >= size for each in after if each)
     assert all(new == old for old, new in zip(before, after, strict=True) if before.count(old) >= size)
+
+
+@pytest.mark.parametrize("k", [1, 4])
+def test_a_sample_ends_only_a_search_that_would_keep_less(monkeypatch, k):
+    rng, gate = random.Random(0), Gate(max_risk=0.1, knowledge_length=k, max_linkage_rate=1, max_relinking_rate=1)
+    data = {(person, 0): [(rng.randrange(4), time) for time in range(6)] for person in range(2_000)}
+    whole = suppress(indexed(data), gate, Runner())
+    monkeypatch.setattr(suppression, "_SAMPLE", 400)
+    assert suppress(indexed(data), gate, Runner()).sum() >= 0.99 * whole.sum()
