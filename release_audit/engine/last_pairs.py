@@ -36,7 +36,7 @@ def pairs_pay(sequences: Sequences, pairs: Pairs, matches: int) -> bool:
 def finish_by_pairs(sequences: Sequences, pairs: Pairs, here: Ids, nexts: Ids, crowds: Ids) -> int:
     """Lower the askers' crowds by every pattern with one or two more items. Returns the steps taken.
 
-    `nexts` is room for each item that a match has next: its owner, and the part of `latest` that comes after it.
+    `nexts` is room for each item that a match has next: a match, but with that item in place of its record.
     """
     crowd, latest, alone = pairs.crowd, sequences.latest, np.uint64(len(pairs.crowd))
     for item in range(len(crowd)):

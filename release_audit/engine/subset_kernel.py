@@ -73,7 +73,7 @@ class Walk(NamedTuple):
     """One shard's working memory. A *row* is an item's place in the bit table; the root has row 0."""
 
     meter: Keys
-    row_of: Ids  # by rarity, plus 1
+    row_of: Ids  # by rarity
     rarity: Keys  # by row
     cost: Ids
     askers: Ids  # those of this root

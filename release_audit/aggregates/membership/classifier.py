@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from release_audit.aggregates.membership.groups import Groups
 from release_audit.aggregates.presence import Presence
@@ -29,18 +30,18 @@ class Period(NamedTuple):
 
     presence: Presence
     place: Keys  # of each cell
-    profile: Keys  # of each person, or -1
+    profile: NDArray[np.int32]  # of each person, or -1
     matters: Mask  # the cells that might be shown
 
     @classmethod
     def of(cls, presence: Presence, release: Presence, groups: Groups, people: int) -> "Period":
-        behind, profile = presence.behind, np.full(people, -1)
-        profile[behind.people.to_numpy()] = np.arange(len(behind.people))
+        behind, profile = presence.behind, np.full(people, -1, np.int32)
+        profile[behind.people.to_numpy()] = np.arange(len(behind.people), dtype=np.int32)
         place = look_up(behind.places["place"], release.behind.places["place"]).cast(pl.Int64).fill_null(-1).to_numpy()
         return cls(presence, place[presence.place], profile, groups.could_show(presence) & (place[presence.place] >= 0))
 
     def cells_of(self, person: int) -> Keys:
-        own = self.presence.cells_of(self.profile[person]) if self.profile[person] >= 0 else np.zeros(0, np.uint32)
+        own = self.presence.cells_of(int(self.profile[person])) if self.profile[person] >= 0 else np.zeros(0, np.uint32)
         return own[self.matters[own]].astype(np.int64)
 
 

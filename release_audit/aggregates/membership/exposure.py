@@ -20,6 +20,7 @@ from release_audit.aggregates.membership.scoring import FPR, Success
 from release_audit.aggregates.presence import InCells
 from release_audit.engine.arrays import counts, gather, offsets
 from release_audit.engine.compiled import Floats, Ids, Keys, Mask
+from release_audit.engine.threads import in_slices
 
 COVARIANCE = "covariance"
 SERIES = 4  # releases of one kind that are attacked together
@@ -60,7 +61,12 @@ def _separation(leverages: Any) -> Floats:
 def most_exposed(leverages: Floats) -> Keys:
     """The top 0.1% of people, from 10 to 100."""
     count = min(len(leverages), int(np.clip(len(leverages) // 1_000, 10, 100)))
-    return np.argpartition(-leverages, count - 1)[:count]
+
+    def top(some: Floats) -> Keys:
+        return np.argpartition(-some, min(count, len(some)) - 1)[:count].copy()
+
+    best = np.concatenate(in_slices(len(leverages), lambda rows: top(leverages[rows]) + rows.start))
+    return best if len(best) == count else best[top(leverages[best])]
 
 
 @dataclass(frozen=True)
@@ -144,12 +150,10 @@ class Series:
 
     def _with_earlier(self, table: Counted, seed: int = 0) -> Leverage:
         def more(leverages: Floats) -> Floats:
-            return (leverages + self._unknown).clip(0, 1)
+            return (leverages + self._unknown).clip(0, 1) if self._unknown else leverages
 
         accepts, joined = self._accepts, Counted.together([table, *self.earlier], self.people)
-        return Leverage(
-            *map(more, leverage(joined, accepts and (lambda found: accepts(more(found))), seed, self.hurried))
-        )
+        return leverage(joined, accepts and (lambda found: accepts(more(found))), seed, self.hurried).changed(more)
 
     def exposure(self, table: Counted, seed: int = 0) -> Exposure:
         joint = self._with_earlier(table, seed)

@@ -34,7 +34,7 @@ def confidence_improvement(confidence: float, base_rate: float) -> float | None:
 def play(presence: Presence, defence: Defence, targets: dict[str, Keys], rng: np.random.Generator) -> list[Claims]:
     """People are split equally into public only, shared and protected only. Public `targets` are attacked."""
     profiles, person = presence.behind.visits.places, presence.behind.people.to_numpy()
-    third = rng.permutation(int(person.max()) + 1) % 3
+    third = rng.permutation(np.tile(np.arange(3, dtype=np.uint8), int(person.max()) // 3 + 1))
     public, protected = third < 2, third > 0
     people = presence.people_among(protected).astype(np.int32)
     published, background = defence.apply(people, *defence.draws(rng, people.shape)), Background(presence, public, 1)

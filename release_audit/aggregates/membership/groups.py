@@ -24,7 +24,8 @@ class Groups:
         # A person's counts in all the groups are a window on one pool of draws, which stays in the cache.
         length = min(_LONGEST_POOL, 8 * count * len(among))
         self._pool = np.pad(rng.poisson(rate, length + count).astype(np.uint8), (0, count))
-        self._window = np.where(among, rng.integers(length, size=len(among)), length + count).astype(np.uint32)
+        self._window = rng.integers(length, size=len(among), dtype=np.uint32)
+        self._window[~among] = length + count
         self.rate, self.count, self.defence, self._rng = rate, count, defence, rng
 
     def could_show(self, presence: Presence) -> Mask:

@@ -41,6 +41,11 @@ class Leverage(NamedTuple):
     low: Floats
     high: Floats
 
+    def changed(self, change: Callable[[Floats], Floats]) -> "Leverage":
+        """A bound that is the estimate itself stays so, and takes no memory."""
+        estimate = change(self.estimate)
+        return Leverage(*(estimate if each is self.estimate else change(each) for each in self))
+
     @property
     def exact(self) -> bool:
         return bool(np.array_equal(self.low, self.high))
@@ -59,10 +64,10 @@ def leverage(
     """
 
     def gained(leverages: Floats) -> Floats:
-        return (table.gain * leverages).clip(0, 1)
+        return (leverages := table.gain * leverages).clip(0, 1, leverages)
 
     found = _of_figures(table, accepts and (lambda found: accepts(gained(found))), seed, hurried)
-    return Leverage(*map(gained, found))
+    return found.changed(gained)
 
 
 def _of_figures(table: Counted, accepts: Callable[[Floats], bool] | None, seed: int, hurried: bool) -> Leverage:
