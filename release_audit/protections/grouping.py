@@ -78,7 +78,8 @@ def _group(profiles: Profiles, settled: Mask, size: int, tries: int, stop: Event
     list(found_groups(trial, 1, 1))
     length = int(np.add.reduceat(trial.kept, profiles.start[:-1], dtype=np.uint32).max())
     while length and not (stop and stop.is_set()):
-        waiting, due = np.split(waiting, [np.searchsorted(sizes[waiting], length)])
+        waiting, due, skipped = np.split(waiting, np.searchsorted(sizes[waiting], [length, length + 1]))
+        _join(state, profiles, skipped)  # First, or their own members could be trimmed to found a shorter group.
         _join(state, profiles, np.concatenate([due, *found_groups(state, length, tries)]))
         length = min(length - 1, length * (9 if tries >= _FEWEST_TRIES else 7) // 10 + 1)  # An estimate may skip more.
     return state.kept

@@ -171,9 +171,8 @@ def _options(
         if np.count_nonzero(kept) - np.count_nonzero(failing) <= to_beat:  # Each has yet to lose a visit.
             return np.zeros_like(kept)
         # Those who pass already will mostly stay as they are. If they are too varied, the result could be linked.
-        if (staying := passing(kept, crowds)).any() and _class_count(visits.keep(staying)[0]) > _most_classes(
-            gate, len(items)
-        ):
+        staying = passing(kept, crowds)
+        if staying.any() and _class_count(visits.keep(staying)[0]) > _most_classes(gate, len(items)):
             return np.zeros_like(kept)
         if np.count_nonzero(failing) > _PATIENT_ABOVE:
             # Trimming the worst cases first often makes company for the others.

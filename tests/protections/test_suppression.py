@@ -1,5 +1,6 @@
 import random
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -111,3 +112,17 @@ def test_a_sample_ends_only_a_search_that_would_keep_less(monkeypatch, k):
     whole = suppress(indexed(data), gate, Runner())
     monkeypatch.setattr(suppression, "_SAMPLE", 400)
     assert suppress(indexed(data), gate, Runner()).sum() >= 0.99 * whole.sum()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_group_is_broken_up_to_found_a_shorter_one(seed):
+    """Long patterns are tried at only some lengths, so that of a group may lie between two."""
+    rng, whole = random.Random(seed), list(range(40))
+    lists = [whole] * 3 + [whole[: 30 + seed % 8]] * 3
+    lists += [sorted(rng.sample(whole[: 30 + seed % 8], 29 + seed % 8)) for _ in range(2)] * 2
+    data = {(person, 0): [(0, time) for time in times] for person, times in enumerate(lists)}
+    facts = knowledge.location_time(indexed(data)).facts
+    kept = group_identical(facts, 3)
+    after = [tuple(facts.item[a:b][kept[a:b]]) for a, b in pairwise(facts.start)]
+    assert all(after.count(each) >= 3 for each in after if each)
+    assert list(map(len, after[:6])) == list(map(len, lists[:6]))
