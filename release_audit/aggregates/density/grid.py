@@ -56,7 +56,7 @@ class Grid(Mechanism[Visits, Domain]):
         )
 
     def neighbours(self, sigma: float) -> Neighbours[Visits, Domain]:
-        """The planted person is everywhere, all the time."""
+        """One planted person is everywhere all the time, and one everywhere at once, which no sample can thin out."""
         domain = made_up_domain(places=6)
         cells = domain.places.select(pl.col("place").cast(pl.UInt32)).join(
             domain.times.to_frame("datetime"), how="cross"
@@ -64,7 +64,9 @@ class Grid(Mechanism[Visits, Domain]):
         # One visit each, so that no mechanism samples from them.
         crowd = pl.concat([cells] * min(int(5 * sigma) + 1, 500)).with_row_index("person")
         planted = cells.select(pl.lit(len(crowd), pl.UInt32).alias("person"), pl.all())
-        return Neighbours(domain, domain.visits(crowd), [domain.visits(pl.concat([crowd, planted]))])
+        at_once = planted.filter(pl.col("datetime") == domain.times[0])
+        including = [domain.visits(pl.concat([crowd, person])) for person in (planted, at_once)]
+        return Neighbours(domain, domain.visits(crowd), including)
 
     def fewest_people(self, release: Private) -> float:
         """Laplace noise adds half its scale to an empty cell, and a person adds its bound at most."""
