@@ -36,11 +36,10 @@ def lay_out(space: Space, offered: Mask, least: int) -> Layout:
     """Rows of at `least` so many people, from the `offered` trips."""
     row, tables, done = np.full(len(space), NO_ROW), [_rows(space, Level(0, 0, 0, 0), np.zeros(0, np.uint32))], 0
     free, left, busy = offered.copy(), space.timely(), dict[tuple[int, ...], _Routes]()
-    last = {level[:3]: level for level in _levels(space)}
-    for level in _levels(space):
-        busy = {route: routes for route, routes in busy.items() if route in last}
-        if last[level[:3]] == level:
-            del last[level[:3]]
+    levels = _levels(space)
+    last = {level[:3]: turn for turn, level in enumerate(levels)}
+    for turn, level in enumerate(levels):
+        busy = {route: routes for route, routes in busy.items() if last[route] >= turn}
         # A route that is no crowd over the whole period is none in any window.
         if level[:3] not in busy:
             if len(left := left[free[left]]) < least:
