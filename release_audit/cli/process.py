@@ -1,4 +1,4 @@
-"""Settings for a process that is ours alone. On a small extract, they save a quarter of a run."""
+"""Settings for a process that is ours alone, so that it starts and ends sooner."""
 
 import atexit
 import gc
