@@ -35,7 +35,7 @@ class _Routes(NamedTuple):
 def lay_out(space: Space, offered: Mask, least: int) -> Layout:
     """Rows of at `least` so many people, from the `offered` trips."""
     row, tables, done = np.full(len(space), NO_ROW), [_rows(space, Level(0, 0, 0, 0), np.zeros(0, np.uint32))], 0
-    free, left, busy = offered.copy(), space.timely(), dict[tuple[int, ...], _Routes]()
+    free, left, busy = offered.copy(), space.timely(), dict[tuple[int, int, int], _Routes]()
     levels = _levels(space)
     last = {level[:3]: turn for turn, level in enumerate(levels)}
     for turn, level in enumerate(levels):
